@@ -68,14 +68,10 @@ class EchoSample:
         grid = self.volume.grid
         normals = np.zeros((*grid.shape, 3), np.float32)
         for distance in self.distances:
-            near = np.nonzero((np.abs(distance) <= grid.spacing.max()) & self.fan)
-            slopes = np.stack(
-                [np.gradient(distance, grid.spacing[axis], axis=axis)[near] for axis in range(3)], 1
-            )
-            # Of two voxels on either side of the wall, this keeps the nearer.
-            thin = np.abs(distance[near]) < np.abs(slopes * grid.spacing).max(1) / 2
-            unit = slopes[thin] / np.linalg.norm(slopes[thin], axis=1, keepdims=True)
-            normals[tuple(index[thin] for index in near)] = unit @ grid.direction.T
+            wall = np.nonzero(_nearer_of_each_crossing(distance) & self.fan)
+            slopes = [np.gradient(distance, grid.spacing[a], axis=a)[wall] for a in range(3)]
+            outward = np.stack(slopes, 1) @ grid.direction.T
+            normals[wall] = outward / np.maximum(np.linalg.norm(outward, axis=1)[:, None], 1e-9)
         return normals
 
     @cached_property
@@ -134,6 +130,18 @@ def scan(
     voxels = (beams.to_voxels(grey) + 0.01).astype(np.uint8) * fan
     volume = Volume(voxels, grid, modality="ultrasound")
     return EchoSample(volume, fan, tuple(structure.distance for structure in structures))
+
+
+def _nearer_of_each_crossing(distance: np.ndarray) -> np.ndarray:
+    """Of any two neighbours on opposite sides of the wall, the one that is nearer to it."""
+    wall = np.zeros(distance.shape, bool)
+    for axis in range(3):
+        values, marks = np.moveaxis(distance, axis, 0), np.moveaxis(wall, axis, 0)
+        crossing = (values[:-1] < 0) != (values[1:] < 0)
+        first = np.abs(values[:-1]) <= np.abs(values[1:])
+        marks[:-1] |= crossing & first
+        marks[1:] |= crossing & ~first
+    return wall
 
 
 def _amplitude(decibels: float) -> float:
