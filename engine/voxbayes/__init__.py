@@ -1,7 +1,8 @@
 """Bayesian boundaries and vessel trees for 3D ultrasound and MR angiography."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from voxbayes.lazy import exports
 
 if TYPE_CHECKING:
     from voxbayes.boundaries import Boundaries, BoundaryParameters, estimate_boundaries
@@ -26,21 +27,14 @@ __all__ = [
     "save",
 ]
 
-# Names load on first use, so that `voxbayes --help` does not wait for Numba.
-_HOMES = {
-    "boundaries": ("Boundaries", "BoundaryParameters", "estimate_boundaries"),
-    "errors": ("CancelledError", "VoxbayesError"),
-    "io": ("load", "save"),
-    "vessels": ("VesselParameters", "Vessels", "fit_vessels"),
-    "volume": ("Grid", "Volume"),
-}
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"voxbayes.{module}"), name)
-    raise AttributeError(f"module 'voxbayes' has no attribute {name!r}")
+__getattr__ = exports(
+    __name__,
+    boundaries=("Boundaries", "BoundaryParameters", "estimate_boundaries"),
+    errors=("CancelledError", "VoxbayesError"),
+    io=("load", "save"),
+    vessels=("VesselParameters", "Vessels", "fit_vessels"),
+    volume=("Grid", "Volume"),
+)
 
 
 def __dir__() -> list[str]:

@@ -1,0 +1,190 @@
+"""The Gibbs sampler over boundary and normal, with the paper's data augmentation.
+
+Site i is off, or on with a normal N. The energy of a field is the sum of
+
+    on site:      -log_odds + precision |N - measured|² / 2, the Gaussian's constant included
+    pair, one on: rim
+    pair, both:   stiffness |N_i - N_j|² / 2 - bond      (N_j flipped where it opposes N_i)
+    on site:      area_cost / (L + area_offset) + weight_cost (1 / W - 1)
+    off site:     W gap_pull, on a closed gap
+
+L and W are latent: between sweeps they are drawn afresh from the field (section 2.5).
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from voxbayes.boundaries.result import KEPT_DRAWS
+from voxbayes.kernels import kernel
+
+_QUANTILES = np.array([NormalDist().inv_cdf((k + 0.5) / 1024) for k in range(1024)], np.float32)
+_QUANTILES /= _QUANTILES.std()
+_CERTAIN = 16.0
+
+
+class Field(NamedTuple):
+    """The posterior as arrays; the module's docstring gives the energy.
+
+    Attributes:
+        log_odds, precision, measured: One row for each site.
+        starts, other: Site i is paired with `other[starts[i]:starts[i + 1]]`.
+        rim, bond, stiffness: One for each pair. A negative stiffness flips the other's normal.
+        area_cost: The area term for each size of sheet, in sites; the last entry is the cap.
+        ndim: How many components of a normal are free.
+    """
+
+    log_odds: np.ndarray
+    precision: np.ndarray
+    measured: np.ndarray
+    starts: np.ndarray
+    other: np.ndarray
+    rim: np.ndarray
+    bond: np.ndarray
+    stiffness: np.ndarray
+    area_cost: np.ndarray
+    ndim: int
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """One Markov chain and the sums that it has gathered.
+
+    Attributes:
+        key: Seeds every random number, with the sweep and the site.
+        state: For each site its normal, zero while it is off, then 1 or 0 for on or off.
+        area: The size of the sheet that each site is in.
+        sums: For each site the chance of being on, then n nᵀ as zz, yy, xx, zy, zx, yx.
+        draws: Bit k is the site's state in the k-th kept draw.
+    """
+
+    key: int
+    state: np.ndarray
+    area: np.ndarray
+    sums: np.ndarray
+    draws: np.ndarray
+
+    @classmethod
+    def start(cls, field: Field, on: np.ndarray, key: int) -> "Chain":
+        state = np.column_stack([field.measured * on[:, None], on]).astype(np.float32)
+        count = len(on)
+        sums = np.zeros((count, 7), np.float32)
+        return cls(key, state, np.zeros(count, np.int32), sums, np.zeros(count, np.uint32))
+
+    @property
+    def on(self) -> np.ndarray:
+        return self.state[:, 3] > 0
+
+    def measure_areas(self, field: Field) -> None:
+        _measure_areas(field.starts, field.other, self.state, self.area)
+
+    def sweep(self, field: Field, number: int, draw: int | None = None) -> int:
+        """Update every site once, as sample `draw` unless that is None; count the sites on."""
+        key = np.random.SeedSequence([self.key, number]).generate_state(1, np.uint64)[0]
+        bit = np.uint32(1 << draw if draw is not None and draw < KEPT_DRAWS else 0)
+        return _sweep(*field, key, self.state, self.area, draw is not None, bit, self.sums, self.draws)
+
+
+@kernel
+def _sweep(
+    log_odds: np.ndarray,
+    precision: np.ndarray,
+    measured: np.ndarray,
+    starts: np.ndarray,
+    other: np.ndarray,
+    rim: np.ndarray,
+    bond: np.ndarray,
+    stiffness: np.ndarray,
+    area_cost: np.ndarray,
+    ndim: int,
+    key: np.uint64,
+    state: np.ndarray,
+    area: np.ndarray,
+    keep: bool,
+    bit: np.uint32,
+    sums: np.ndarray,
+    draws: np.ndarray,
+) -> int:
+    one, half, count = np.float32(1), np.float32(0.5), 0
+    for s in range(len(log_odds)):
+        mz, my, mx = measured[s, 0], measured[s, 1], measured[s, 2]
+        odds, total, sheet = log_odds[s], precision[s], np.int32(0)
+        vz = vy = vx = strain = np.float32(0)
+        for pair in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
+            o = np.uint32(other[pair])
+            on, spring = state[o, 3], abs(stiffness[pair]) * state[o, 3]
+            flip = np.copysign(one, stiffness[pair])
+            dz, dy, dx = flip * state[o, 0] - mz, flip * state[o, 1] - my, flip * state[o, 2] - mx
+            odds += on * (bond[pair] + rim[pair] + rim[pair]) - rim[pair]
+            total += spring
+            vz, vy, vx = vz + spring * dz, vy + spring * dy, vx + spring * dx
+            strain += spring * (dz * dz + dy * dy + dx * dx)
+            sheet = max(sheet, area[o])
+        # The normal is integrated out, so boundary and normal are drawn jointly.
+        variance = one / total
+        odds += half * (variance * (vz * vz + vy * vy + vx * vx) - strain)
+        # A site is judged by the sheet that it would join, or no sheet could ever grow.
+        odds -= area_cost[min(sheet, len(area_cost) - 1)]
+        narrowing = precision[s] * variance
+        ratio = np.exp(min(odds, np.float32(60))) * narrowing
+        ratio *= np.sqrt(narrowing) if ndim == 3 else one
+        chance = ratio / (one + ratio)
+        bits = _mix(key + np.uint64(s) * np.uint64(0x9E3779B97F4A7C15))
+        if keep:
+            sums[s, 0] += chance
+        if np.float32(bits >> np.uint64(40)) >= chance * np.float32(2**24):
+            state[s, 0] = state[s, 1] = state[s, 2] = state[s, 3] = area[s] = 0
+            continue
+        sigma, mask = np.sqrt(variance), np.uint64(1023)
+        z = mz + variance * vz + sigma * _QUANTILES[bits & mask] * np.float32(ndim - 2)
+        y = my + variance * vy + sigma * _QUANTILES[bits >> np.uint64(10) & mask]
+        x = mx + variance * vx + sigma * _QUANTILES[bits >> np.uint64(20) & mask]
+        state[s, 0], state[s, 1], state[s, 2], state[s, 3] = z, y, x, one
+        area[s] = max(sheet, 1)
+        count += 1
+        if keep:
+            unit = one / (z * z + y * y + x * x)
+            sums[s, 1] += z * z * unit
+            sums[s, 2] += y * y * unit
+            sums[s, 3] += x * x * unit
+            sums[s, 4] += z * y * unit
+            sums[s, 5] += z * x * unit
+            sums[s, 6] += y * x * unit
+            draws[s] |= bit
+    return count
+
+
+@kernel
+def _mix(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@kernel
+def _measure_areas(
+    starts: np.ndarray, other: np.ndarray, state: np.ndarray, area: np.ndarray
+) -> None:
+    """Union-find over the pairs that are both on; each root is its sheet's first site."""
+    root = np.empty(len(area), np.int32)
+    for s in range(len(area)):
+        root[s], area[s] = s, 0
+        if state[s, 3] == 0:
+            continue
+        mine = s
+        for pair in range(starts[s], starts[s + 1]):
+            o = other[pair]
+            if o < s and state[o, 3] > 0:
+                while root[o] != o:
+                    root[o] = root[root[o]]
+                    o = root[o]
+                root[max(mine, o)] = mine = min(mine, o)
+        root[s] = mine
+    for s in range(len(area)):
+        root[s] = root[root[s]]
+        area[root[s]] += state[s, 3] > 0
+    for s in range(len(area)):
+        area[s] = area[root[s]]
