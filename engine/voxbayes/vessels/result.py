@@ -14,7 +14,10 @@ LINE, PLANE, BLOB = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Windowed Gaussians, one row for each block that holds something. Lengths are the grid's.
+    """Gaussians, one row for each block that holds something. Lengths are in the grid's unit.
+
+    The window and the background are taken out of every attribute but `windowed`. Along an axis
+    on which a structure outruns its block, the centre and deviation are those of the window.
 
     Attributes:
         centres: LPS points (n, 3).
@@ -26,6 +29,8 @@ class Features:
         chi2: Squared residual of the fit as a share of the windowed block's energy, 0 to 1.
         indices: Line, plane and blob index (n, 3), which sum to 1. No 2D feature is a plane.
         selected: Whether scale selection kept the feature.
+        windowed: The fit to the windowed block, which reconstructions sum (n, 8): its LPS
+            centre, deviations along `axes`, amplitude, and the weight that selection gave it.
     """
 
     centres: np.ndarray
@@ -36,6 +41,7 @@ class Features:
     chi2: np.ndarray
     indices: np.ndarray
     selected: np.ndarray
+    windowed: np.ndarray
 
     def __len__(self) -> int:
         return len(self.centres)
@@ -60,7 +66,7 @@ class Branch:
     """A vessel from one end or fork to the next. Lengths are in the grid's unit.
 
     Attributes:
-        points: The centreline, LPS (n, 3) with n >= 2, about a voxel apart.
+        points: The centreline, LPS (n, 3) with n >= 2, a voxel or half a radius apart.
         radii: The lumen's radius at each point.
         fit: Share of the local image that the vessel model explains at each point, 0 to 1.
         start: Row of `Vessels.nodes` at `points[0]`, the end nearer to the widest vessel.

@@ -1,0 +1,189 @@
+"""The vessel graph while it is being worked on: every branch's points in one table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from voxbayes.kernels import kernel
+
+POINT = slice(0, 3)
+LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT = range(3, 8)
+COLUMNS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Branches as runs of rows.
+
+    Attributes:
+        table: One row for each point; the columns are named above.
+        starts: Branch `b` has the rows `starts[b]:starts[b + 1]`, two at least.
+        ends: The nodes at each branch's first and last row (branches, 2), numbered without gaps.
+    """
+
+    table: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def from_links(cls, table: np.ndarray, links: np.ndarray, vertices: np.ndarray) -> "Network":
+        """Chain `links` (pairs of rows) into branches; rows with equal `vertices` are one place."""
+        corners = vertices[links].ravel()
+        by_vertex = np.argsort(corners, kind="stable")
+        degrees = np.bincount(corners)
+        passing = by_vertex[degrees[corners[by_vertex]] == 2].reshape(-1, 2)
+        partners = np.full(len(corners), -1)
+        partners[passing] = passing[:, ::-1]
+        path, starts = np.empty(len(corners), np.int64), np.zeros(len(links) + 1, np.int64)
+        starts = starts[: _walk(partners, np.zeros(len(links), bool), path, starts) + 1]
+        rows = links.ravel()[path[: starts[-1]]]
+        nodes = vertices[rows[np.column_stack([starts[:-1], starts[1:] - 1])]]
+        return cls(table[rows], starts, np.unique(nodes, return_inverse=True)[1].reshape(-1, 2))
+
+    def __len__(self) -> int:
+        return len(self.ends)
+
+    @property
+    def points(self) -> np.ndarray:
+        return self.table[:, POINT]
+
+    @cached_property
+    def radii(self) -> np.ndarray:
+        return np.exp(self.table[:, LOG_RADIUS])
+
+    @cached_property
+    def branch(self) -> np.ndarray:
+        """The branch of each row."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @cached_property
+    def end_rows(self) -> np.ndarray:
+        return np.column_stack([self.starts[:-1], self.starts[1:] - 1])
+
+    @cached_property
+    def continues(self) -> np.ndarray:
+        """Whether the next row is on the same branch."""
+        return np.diff(self.branch, append=-1) == 0
+
+    @cached_property
+    def steps(self) -> np.ndarray:
+        """The distance from each row to the next on its branch."""
+        return norms(np.diff(self.points, axis=0, append=self.points[-1:])) * self.continues
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.total(self.steps)
+
+    @cached_property
+    def from_ends(self) -> np.ndarray:
+        """The distance of each row along its branch from the first and the last row (rows, 2)."""
+        along = np.cumsum(self.steps) - self.steps
+        return np.abs(along[:, None] - along[self.end_rows][self.branch])
+
+    @cached_property
+    def tangents(self) -> np.ndarray:
+        rows = np.arange(len(self.table))
+        first, last = self.end_rows[self.branch].T
+        chords = self.points[np.minimum(rows + 1, last)] - self.points[np.maximum(rows - 1, first)]
+        return chords / (norms(chords)[:, None] + 1e-12)
+
+    @cached_property
+    def degrees(self) -> np.ndarray:
+        """How many branch ends meet at each end of each branch (branches, 2)."""
+        return np.bincount(self.ends.ravel())[self.ends]
+
+    @cached_property
+    def piece(self) -> np.ndarray:
+        """The connected part that each branch belongs to."""
+        return pieces_of(self.ends, self.ends.max(initial=-1) + 1)[self.ends[:, 0]]
+
+    @cached_property
+    def vertices(self) -> np.ndarray:
+        """A number for each row, shared only by the rows that meet at a node."""
+        vertices = np.arange(len(self.table)) + self.ends.size
+        vertices[self.end_rows] = self.ends
+        return vertices
+
+    @property
+    def links(self) -> np.ndarray:
+        return np.flatnonzero(self.continues)[:, None] + np.arange(2)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Sum one value for each row over each branch."""
+        return np.bincount(self.branch, values, len(self))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.total(values) / np.diff(self.starts)
+
+    def greatest_at_nodes(self, values: np.ndarray) -> np.ndarray:
+        """For values at the branches' ends (branches, 2), the greatest that meets each end."""
+        greatest = np.full(self.ends.size, -np.inf)
+        np.maximum.at(greatest, self.ends, values)
+        return greatest[self.ends]
+
+    def with_table(self, table: np.ndarray) -> "Network":
+        return replace(self, table=table)
+
+    def keeping(self, rows: np.ndarray) -> "Network":
+        """Only the rows that are true, with branches joined where their fork has gone."""
+        if rows.all():
+            return self
+        return Network.from_links(
+            self.table, self.links[rows[self.links].all(axis=1)], self.vertices
+        )
+
+    def resampled(self) -> "Network":
+        """Rows about a voxel apart, or half a radius in wide vessels."""
+        pace = self.steps / np.maximum(1.25, self.radii / 2) + 1e-9
+        along = np.cumsum(pace) - pace
+        first, last = along[self.end_rows].T
+        counts = np.maximum(np.rint(last - first), 1).astype(int) + 1
+        starts = np.r_[0, np.cumsum(counts)]
+        branch = np.repeat(np.arange(len(self)), counts)
+        share = (np.arange(starts[-1]) - starts[branch]) / (counts[branch] - 1)
+        wanted = first[branch] + share * (last - first)[branch]
+        below = np.searchsorted(along, wanted, "right") - 1
+        below = np.clip(below, self.starts[branch], self.starts[branch + 1] - 2)
+        rest = np.clip((wanted - along[below]) / pace[below], 0, 1)[:, None]
+        table = (1 - rest) * self.table[below] + rest * self.table[below + 1]
+        return Network(table, starts, self.ends)
+
+
+def norms(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(dots(vectors, vectors))
+
+
+def dots(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", first, second)
+
+
+def as_graph(pairs: np.ndarray, weights: np.ndarray, count: int) -> sparse.csr_matrix:
+    return sparse.csr_matrix((weights, tuple(pairs.T)), shape=(count, count))
+
+
+def pieces_of(pairs: np.ndarray, count: int) -> np.ndarray:
+    """The connected part of each of `count` vertices."""
+    return csgraph.connected_components(as_graph(pairs, np.ones(len(pairs)), count), False)[1]
+
+
+@kernel
+def _walk(partners: np.ndarray, seen: np.ndarray, path: np.ndarray, starts: np.ndarray) -> int:
+    """List the corners along each chain. Link k has corners 2k and 2k + 1; rings come last."""
+    chains = length = 0
+    for rings in range(2):
+        for first in range(len(partners)):
+            if seen[first // 2] or (partners[first] >= 0 and not rings):
+                continue
+            path[length] = corner = first
+            length += 1
+            while corner >= 0 and not seen[corner // 2]:
+                seen[corner // 2] = True
+                path[length] = corner ^ 1
+                length += 1
+                corner = partners[corner ^ 1]
+            chains += 1
+            starts[chains] = length
+    return chains
