@@ -6,7 +6,7 @@ heavy, so the command line can take its choices from here.
 
 from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from voxbayes.errors import VoxbayesError
 
@@ -31,7 +31,7 @@ View = Literal[
 Job = Literal["boundaries", "vessels"]
 Quantity = Literal["probability", "gradient", "intensity", "reconstruction"]
 ColourSource = Literal["deviation", "normal_deviation", "disagreement", "depth", "plain"]
-ColourMap = Literal["skin", "amber", "viridis", "cividis", "magma", "grey"]
+ColourMap = Literal["skin", "amber", "viridis", "cividis", "plasma", "grey"]
 TreeColour = Literal["radius", "branch", "fit"]
 StandardView = Literal["front", "back", "left", "right", "top", "bottom"]
 
@@ -108,6 +108,13 @@ class Source:
     series: int | None = None
     spacing: tuple[float, ...] | None = None
     raw: str | None = None
+    crop: tuple[tuple[int, int | None], ...] | None = None
+    downsample: int | None = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keywords for `voxbayes.load` and `describe`."""
+        return {k: value for k, value in vars(self).items() if k != "path" and value is not None}
 
 
 @dataclass(frozen=True)
@@ -205,6 +212,7 @@ class Look:
     light: Light = Light()
     normals: Literal["posterior", "sobel"] = "posterior"
     tree_colour: TreeColour = "radius"
+    tree_map: ColourMap = "plasma"
     background: Vector = (0.055, 0.06, 0.075)
 
     def __post_init__(self) -> None:
@@ -213,6 +221,7 @@ class Look:
         _check_range("strength of the shadows", self.shadows, 0, 1)
         _check_choice("colour source", self.colour_by, get_args(ColourSource))
         _check_choice("colour map", self.colour_map, get_args(ColourMap))
+        _check_choice("tree's colour map", self.tree_map, get_args(ColourMap))
         _check_choice("tree's colour", self.tree_colour, get_args(TreeColour))
         _check_choice("normals", self.normals, ("posterior", "sobel"))
         for channel in self.background:
@@ -336,6 +345,13 @@ class Scene:
     def jobs(self) -> tuple[Job, ...]:
         """The results that the panes draw."""
         return tuple(dict.fromkeys(job for view in self.panes for job in VIEW_JOBS.get(view, ())))
+
+    def exported(self) -> "Scene":
+        """The scene with only the pane that its export asks for."""
+        if (pane := self.export.pane) is None:
+            return self
+        _check_range("pane's index", pane, 0, len(self.panes) - 1)
+        return replace(self, panes=(self.panes[pane],), export=replace(self.export, pane=None))
 
     def at_frame(self, frame: int) -> "Scene":
         return replace(self, source=replace(self.source, frame=frame))

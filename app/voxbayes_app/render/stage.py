@@ -1,0 +1,217 @@
+"""Panes side by side under one camera: the one source of pixels for the window and for files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from voxbayes_app.render import camera as cameras
+from voxbayes_app.render.camera import Size, as_vector
+from voxbayes_app.render.canvas import Canvas
+from voxbayes_app.render.labels import draw_guides, label, pen_for
+from voxbayes_app.render.opengl import require_opengl
+from voxbayes_app.render.picking import Hit, pick
+from voxbayes_app.render.picture import Content, Picture
+from voxbayes_app.scene import Camera, Lasso, Look, Vector
+
+Rect = tuple[int, int, int, int]
+_DRAG_SECONDS = 0.03  # for the panes of one frame; scaling, labels and painting come on top
+_COARSEST = 6
+_LEAST_TEXT = 13  # logical pixels, in the window
+_SUPERSAMPLED_PIXELS = 2_500_000
+
+
+def pane_rects(count: int, size: Size) -> list[Rect]:
+    """Left, top, width and height of each pane: two by two, or in a line along the longer side."""
+    columns = 2 if count == 4 else count if size[0] >= size[1] else 1
+    rows = count // columns
+    gap = max(1, round(max(size) / 800))
+    width, height = (
+        max(1, (side - gap * (parts - 1)) // parts)
+        for side, parts in zip(size, (columns, rows), strict=True)
+    )
+    return [
+        (index % columns * (width + gap), index // columns * (height + gap), width, height)
+        for index in range(count)
+    ]
+
+
+class Stage:
+    """Draws a `Picture` off screen. Use it from one thread; positions are pixels from top left.
+
+    Attributes:
+        size: Width and height in pixels.
+        dragging: Draw coarsely, at whatever resolution keeps the frames quick.
+        pixel_ratio: Pixels for each of the screen's logical ones, which sets the least text size.
+            With 0, text is in proportion to the pane however small that is.
+        guides: Outline the crop box and the clip plane.
+    """
+
+    def __init__(self, size: Size = (800, 600)) -> None:
+        require_opengl()
+        self.size = size
+        self.dragging = False
+        self.pixel_ratio = 0.0
+        self.guides = False
+        self.picture: Picture | None = None
+        self.camera = Camera((0, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1))
+        self._canvas = Canvas()
+        self._drawn: dict[tuple, Image.Image] = {}
+        self._coarseness = 2.5
+
+    def __enter__(self) -> "Stage":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def show(self, picture: Picture) -> None:
+        """Take a picture and its camera. Nothing is drawn until `pixels` is called."""
+        self.picture, self.camera = picture, picture.camera
+        self._canvas.keep_only(pane.content for pane in picture.panes)
+
+    def look(self, camera: Camera) -> None:
+        self.camera = camera
+
+    def clear(self) -> None:
+        self.picture, self._drawn = None, {}
+        self._canvas.keep_only(())
+
+    def close(self) -> None:
+        self.clear()
+        self._canvas.close()
+
+    def pixels(
+        self, transparent: bool = False, progress: Callable[[float], None] | None = None
+    ) -> np.ndarray:
+        """RGB or RGBA bytes (height, width, 3 or 4). Only panes that changed are drawn again."""
+        look = self.picture.scene.look if self.picture else Look()
+        red, green, blue = background = tuple(round(255 * part) for part in look.background)
+        if self.picture is None:
+            return np.full((*self.size[::-1], 3), background, np.uint8)
+        rule = tuple((3 * part + 128) // 4 for part in background)
+        whole = Image.new("RGBA", self.size) if transparent else Image.new("RGB", self.size, rule)
+        rects = self.pane_rects
+        size = rects[0][2:]
+        pen = pen_for(size, (red, green, blue), transparent, _LEAST_TEXT * self.pixel_ratio)
+        images = self._draw_panes(self.picture, size, transparent, progress)
+        for pane, drawn, rect in zip(self.picture.panes, images, rects, strict=True):
+            image = drawn.convert(whole.mode)  # a copy, with colours no longer times alpha
+            if self.guides:
+                width = max(1, round(self.pixel_ratio))
+                draw_guides(image, self.picture.grid, self.picture.scene.cuts, self.camera, width)
+            label(image, self.picture, pane, self.camera, pen)
+            whole.paste(image, rect[:2])
+        return np.asarray(whole)
+
+    @property
+    def pane_rects(self) -> list[Rect]:
+        return pane_rects(len(self.picture.panes) if self.picture else 1, self.size)
+
+    @property
+    def pane_size(self) -> Size:
+        return self.pane_rects[0][2:]
+
+    def pane_at(self, x: float, y: float) -> int:
+        """The index of the pane that is nearest to a position."""
+        rects = np.array(self.pane_rects)
+        return int(np.abs(rects[:, :2] + rects[:, 2:] / 2 - (x, y)).sum(axis=1).argmin())
+
+    def project(self, points: ArrayLike, pane: int = 0) -> np.ndarray:
+        """The positions (..., 2) at which a pane shows LPS points (..., 3)."""
+        return cameras.project(self.camera, self.pane_size, points) + self.pane_rects[pane][:2]
+
+    def point_at(self, x: float, y: float) -> Vector:
+        """The point of the focal plane under a position."""
+        return as_vector(self._unproject((x, y), self.pane_at(x, y)))
+
+    def pick(self, x: float, y: float) -> Hit | None:
+        """The surface or the branch that shows at a position."""
+        if self.picture is None:
+            return None
+        slack = 4 * max(self.pixel_ratio, 1) * cameras.pixel_size(self.camera, self.pane_size)
+        start, forward = np.array(self.point_at(x, y)), np.array(self.camera.forward)
+        return pick(self.picture, self.picture.panes[self.pane_at(x, y)], start, forward, slack)
+
+    def lasso(self, positions: Sequence[Sequence[float]], keep_inside: bool = False) -> Lasso:
+        """The cut of an outline that was drawn over the pane in which it starts."""
+        outline = self._unproject(positions, self.pane_at(*positions[0]))
+        return Lasso(tuple(map(as_vector, outline)), self.camera.forward, keep_inside)
+
+    def drag(self, dx: float, dy: float, mode: Literal["orbit", "pan", "roll", "zoom"]) -> Camera:
+        """Move the camera as a drag of the mouse does. A 2D image pans and does not orbit."""
+        camera, size = self.camera, self.pane_size
+        turn = 200 / min(size)  # degrees for each pixel
+        if mode == "zoom":
+            self.camera = cameras.zoom(camera, 2 ** (-dy * turn / 60))
+        elif mode == "roll":
+            self.camera = cameras.roll(camera, dx * turn)
+        elif mode == "orbit" and not (self.picture and self.picture.grid.ndim == 2):
+            self.camera = cameras.orbit(camera, dx * turn, -dy * turn)
+        else:
+            focus = cameras.unproject(camera, size, np.divide(size, 2) - (dx, dy))
+            self.camera = replace(camera, focus=as_vector(focus))
+        return self.camera
+
+    def zoom_at(self, x: float, y: float, factor: float) -> Camera:
+        """Magnify, keeping still what lies under a position."""
+        anchor = np.array(self.point_at(x, y))
+        self.camera = cameras.zoom(self.camera, factor)
+        focus = self.camera.focus + anchor - self.point_at(x, y)
+        self.camera = replace(self.camera, focus=as_vector(focus))
+        return self.camera
+
+    def _unproject(self, positions: ArrayLike, pane: int) -> np.ndarray:
+        inside = np.asarray(positions, float) - self.pane_rects[pane][:2]
+        return cameras.unproject(self.camera, self.pane_size, inside)
+
+    def _draw_panes(
+        self,
+        picture: Picture,
+        size: Size,
+        transparent: bool,
+        progress: Callable[[float], None] | None,
+    ) -> list[Image.Image]:
+        before, self._drawn = self._drawn, {}
+        started, images, fresh = perf_counter(), [], False
+        for index, pane in enumerate(picture.panes):
+            sharp = (pane.content, self.camera, size, transparent, False)
+            key = sharp if sharp in before else (*sharp[:-1], self.dragging)
+            if key not in before:
+                fresh = True
+
+                def each_tile(done: float, index: int = index) -> None:
+                    if progress is not None:
+                        progress((index + done) / len(picture.panes))
+
+                before[key] = self._draw(pane.content, size, transparent, each_tile)
+            images.append(self._drawn.setdefault(key, before[key]))
+        if self.dragging and fresh:
+            # Time goes with the number of pixels; the root of the correction damps it.
+            late = np.clip((perf_counter() - started) / _DRAG_SECONDS, 0.3, 3)
+            limit = _COARSEST * max(self.pixel_ratio, 1)
+            self._coarseness = float(np.clip(self._coarseness * late**0.3, 1, limit))
+        return images
+
+    def _draw(
+        self, content: Content, size: Size, transparent: bool, each_tile: Callable[[float], None]
+    ) -> Image.Image:
+        scale = 1.0
+        if self.dragging and content.cast:
+            scale = 1 / self._coarseness
+        elif content.meshes and not self.dragging and size[0] * size[1] < _SUPERSAMPLED_PIXELS:
+            scale = 2.0  # triangles have hard edges
+        drawn_size = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
+        image = self._canvas.draw(
+            content,
+            self.camera,
+            drawn_size,
+            transparent=transparent,
+            draft=self.dragging,
+            each_tile=each_tile,
+        )
+        return image.reduce(2) if scale == 2 else image.resize(size, Image.Resampling.BILINEAR)
