@@ -1,6 +1,7 @@
 """The `voxbayes` command: thin commands over the engine and the renderer."""
 
 import gc
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -144,8 +145,17 @@ def vessels(
 @app.command()
 @grouped
 def info(source: Scan, reading: Reading) -> None:
-    """Show a scan's size, spacing, orientation, frames and series."""
-    print("\n".join(Input(source, reading).description.lines()))
+    """Show a scan's size, spacing, orientation, frames and series.
+
+    For a result folder, show the record of its run.
+    """
+    scan = Input(source, reading)
+    if scan.saved and scan.saved.name == "run.json":
+        from voxbayes.io.run_record import read_run
+
+        print(json.dumps(read_run(scan.saved.parent), indent=2))
+    else:
+        print("\n".join(scan.description.lines()))
 
 
 @app.command()
@@ -237,7 +247,7 @@ def _run(job: Job, scan: Input, target: Path, overwrite: bool, threads: int | No
         outcome = job.run(scan, target, overwrite, progress)
     for note in outcome.notes:
         terminal.note(note)
-    print(f"{outcome.sentence} Wrote {target}".strip())
+    print(f"{outcome.sentence}\nWrote {target}".strip())
 
 
 def _run_batch(

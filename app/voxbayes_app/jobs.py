@@ -4,7 +4,7 @@ The engine is imported inside the methods, so that `voxbayes --help` does not wa
 """
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -16,6 +16,7 @@ from voxbayes_app.scene import SCENE_SUFFIX
 
 if TYPE_CHECKING:
     from voxbayes.io import Description
+    from voxbayes.vessels import Vessels
     from voxbayes.volume import Volume
 
 SAMPLE_PREFIX = "sample:"
@@ -133,7 +134,7 @@ class VesselsJob:
 
     def run(self, scan: Input, target: Path, overwrite: bool, progress: Progress | None) -> Outcome:
         from voxbayes.io.output import check_target
-        from voxbayes.vessels import VesselParameters, fit_vessels
+        from voxbayes.vessels import fit_vessels
         from voxbayes.vessels.store import save_vessels
 
         mask = self._mask(scan)
@@ -144,9 +145,10 @@ class VesselsJob:
             scan.volume,
             polarity=self.fitting.polarity,
             mask=mask.volume if mask else None,
-            parameters=VesselParameters(block_size=self.fitting.block_size),
             progress=progress,
         )
+        if self.fitting.block_size is not None and len(result.features):
+            result = _at_block_size(result, self.fitting.block_size)
         _report_writing(progress)
         save_vessels(result, target, overwrite=overwrite, inputs=inputs)
         measures = {
@@ -156,7 +158,15 @@ class VesselsJob:
             "pieces": result.pieces,
             f"length_{result.grid.unit}": round(result.length, 2),
         }
-        return Outcome(result.summary(), scan.notes, measures)
+        model = result.run["model"]
+        sentence = (
+            f"{result.summary()} The Gaussian model keeps {model['share_kept']:.2%} of blocks"
+        )
+        if (error := model["reconstruction_error"]) is not None:
+            sentence += f", with a reconstruction error of {error:.0%}"
+        return Outcome(
+            f"{sentence}." if result.branches else result.summary(), scan.notes, measures
+        )
 
     def _mask(self, scan: Input) -> Input | None:
         """The mask is scaled and cut as the scan is, so that it stays on the scan's grid."""
@@ -206,6 +216,17 @@ def absolute(source: str) -> str:
         return source
     path = Path(source).expanduser()
     return str(path.parent.resolve() / path.name)  # a link's own name may tell its format
+
+
+def _at_block_size(result: "Vessels", wanted: float) -> "Vessels":
+    from voxbayes.vessels import reconstruct
+
+    model = result.run["model"]
+    size = min(model["block_sizes"], key=lambda size: abs(size - wanted))
+    # The error that was measured is that of the sum across sizes.
+    model = {**model, "reconstruction_block_size": size, "reconstruction_error": None}
+    image = reconstruct(result.features, result.grid, size)
+    return replace(result, reconstruction=image, run={**result.run, "model": model})
 
 
 def _report_writing(progress: Progress | None) -> None:

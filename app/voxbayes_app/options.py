@@ -76,7 +76,7 @@ class Reading:
         if sizes:
             from voxbayes.io import RawLayout
 
-            given["raw"] = RawLayout(sizes[::-1], *layout)
+            given["raw"] = str(RawLayout(sizes[::-1], *layout))
         elif layout != (Reading.raw_type, Reading.raw_header, Reading.raw_big_endian):
             raise VoxbayesError("A raw file needs its sizes too, such as --raw 256 256 128.")
         return given
