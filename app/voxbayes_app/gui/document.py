@@ -1,0 +1,60 @@
+"""Reading an input, with the facts about it that no scene holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from voxbayes import io
+from voxbayes.io.reading import SAMPLE_PREFIX
+from voxbayes_app import render
+from voxbayes_app.gui.planes import value_range
+from voxbayes_app.scene import Scene
+
+
+class Request(NamedTuple):
+    """The arguments of `render.open_input`."""
+
+    path: str
+    options: dict[str, Any]
+
+
+@dataclass(eq=False)
+class Document:
+    """What is open.
+
+    Attributes:
+        path: The scan, sample, result folder or scene that the user chose.
+        levels: The slices' automatic black and white.
+        scene_file: Where the scene was read from or last saved.
+    """
+
+    path: str
+    levels: tuple[float, float]
+    scene_file: str | None = None
+    frames: int = 1
+    frame_seconds: float | None = None
+    series: tuple[io.Series, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return display_name(self.scene_file or self.path)
+
+
+def is_sample(path: str) -> bool:
+    return path.startswith(SAMPLE_PREFIX)
+
+
+def display_name(path: str) -> str:
+    return f"Simulated {path.removeprefix(SAMPLE_PREFIX)}" if is_sample(path) else Path(path).name
+
+
+def read(request: Request) -> tuple[Document, Scene, render.Study]:
+    path, options = request
+    scene, study = render.open_input(path, **options)
+    path = path if is_sample(path) else str(Path(path).expanduser().absolute())
+    document = Document(path, value_range(study), path if render.is_scene_file(path) else None)
+    if study.volume is not None and (scan := scene.source.path) and not is_sample(scan):
+        about = io.describe(scan, **scene.source.reading)
+        document.frames, document.frame_seconds = about.frames, about.frame_seconds
+        document.series = about.series
+    return document, scene, study

@@ -1,0 +1,152 @@
+"""The geometry of the slice views, and what the probe reads."""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from voxbayes.boundaries.result import Boundaries
+from voxbayes.volume import Grid
+from voxbayes_app.render import Study
+
+# The LPS vectors that point right and down, as radiologists hang them.
+_ANATOMICAL = {
+    "Axial": ((1, 0, 0), (0, 1, 0)),
+    "Coronal": ((1, 0, 0), (0, 0, -1)),
+    "Sagittal": ((0, 1, 0), (0, 0, -1)),
+}
+_LETTERS = ("RL", "AP", "IS")
+
+
+@dataclass(frozen=True, eq=False)
+class SlicePlane:
+    """A stack of the array's own slices, turned and flipped for display; nothing is resampled.
+
+    Attributes:
+        axes: The array axes that run across and down the view.
+        flipped: Whether each of them runs against its index.
+    """
+
+    grid: Grid
+    name: str
+    axes: tuple[int, int]
+    flipped: tuple[bool, bool] = (False, False)
+
+    @property
+    def through(self) -> int | None:
+        """The array axis that the stack runs along; None for a 2D image."""
+        return 3 - sum(self.axes) if self.grid.ndim == 3 else None
+
+    @property
+    def extent(self) -> np.ndarray:
+        """Width and height, in the grid's unit."""
+        return (self.grid.shape * self.grid.spacing)[list(self.axes)]
+
+    @property
+    def letters(self) -> str:
+        """The sides of the patient at the left, right, top and bottom, where they are known."""
+        sides = ""
+        for axis, flipped in zip(self.axes, self.flipped, strict=True):
+            vector = self.grid.direction[:, axis] * (-1 if flipped else 1)
+            nearest = int(np.abs(vector).argmax())
+            sides += _LETTERS[nearest][:: 1 if vector[nearest] > 0 else -1]
+        return sides if self.grid.oriented else ""
+
+    def indices(self, number: int) -> tuple[np.ndarray, ...]:
+        """For each array axis, the indices of slice `number`; they broadcast to (down, across)."""
+        index = [np.full((1, 1), number)] * self.grid.ndim
+        for axis, flipped, shape in zip(self.axes, self.flipped, ((1, -1), (-1, 1)), strict=True):
+            index[axis] = np.arange(self.grid.shape[axis])[:: -1 if flipped else 1].reshape(shape)
+        return tuple(index)
+
+    def to_view(self, index: np.ndarray) -> np.ndarray:
+        """Shares (..., 2) of the view's width and height at array indices (..., ndim)."""
+        shares = ((index + 0.5) / self.grid.shape)[..., list(self.axes)]
+        return np.where(self.flipped, 1 - shares, shares)
+
+    def to_world(self, shares: np.ndarray, number: int) -> np.ndarray:
+        """The LPS point of slice `number` that is nearest to shares of the view."""
+        size = np.array(self.grid.shape)[list(self.axes)]
+        index = np.full(self.grid.ndim, float(number))
+        across = np.where(self.flipped, 1 - shares, shares) * size - 0.5
+        index[list(self.axes)] = across.clip(-0.499, size - 0.501)
+        return self.grid.to_world(index)
+
+
+def slice_planes(grid: Grid) -> list[SlicePlane]:
+    """The three stacks, named for the patient where the file allows it; one for a 2D image."""
+    if grid.ndim == 2:
+        return [SlicePlane(grid, "Image", (1, 0))]
+    along = max(
+        permutations(range(3)), key=lambda axes: np.abs(grid.direction[range(3), axes]).sum()
+    )
+    planes = []
+    for name, vectors in _ANATOMICAL.items():
+        across, down = (along[int(np.abs(vector).argmax())] for vector in vectors)
+        flipped = (vectors[0] @ grid.direction[:, across], vectors[1] @ grid.direction[:, down])
+        title = name if grid.oriented else "ZYX"[across] + "ZYX"[down]
+        planes.append(SlicePlane(grid, title, (across, down), (flipped[0] < 0, flipped[1] < 0)))
+    return planes
+
+
+def nearest_voxel(grid: Grid, point: object | None) -> tuple[int, ...]:
+    """The voxel nearest to an LPS point; for None, the middle one."""
+    shape = np.array(grid.shape)
+    index = shape // 2 if point is None else np.rint(grid.to_index(np.asarray(point)))
+    return tuple(int(each) for each in index.clip(0, shape - 1))
+
+
+def site_rows(result: Boundaries, grid: Grid, index: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The rows of `result`'s sites at indices of `grid`, of which it may cover a part; else -1."""
+    corner = np.rint(grid.to_index(result.grid.origin)).astype(int)
+    own = np.broadcast_arrays(*(axis - start for axis, start in zip(index, corner, strict=True)))
+    if not len(result.sites):
+        return np.full(own[0].shape, -1)
+    inside = np.all([(a >= 0) & (a < n) for a, n in zip(own, result.grid.shape, strict=True)], 0)
+    flat = np.ravel_multi_index(own, result.grid.shape, mode="clip")
+    rows = np.minimum(np.searchsorted(result.sites, flat), len(result.sites) - 1)
+    return np.where(inside & (result.sites[rows] == flat), rows, -1)
+
+
+def probe(study: Study, point: object | None) -> dict[str, str]:
+    """What is known about the voxel at an LPS point, by name, in words."""
+    grid, voxel = study.grid, nearest_voxel(study.grid, point)
+    place = grid.to_world(voxel)
+    readings = {
+        "Position": ", ".join(f"{x:z.1f}" for x in place) + (" mm" if grid.unit == "mm" else ""),
+        "Voxel": ", ".join(map(str, voxel[::-1])),
+    }
+    if study.volume is not None:
+        readings["Value"] = f"{study.volume.voxels[voxel]:.6g}"
+    result = study.boundaries
+    if result is not None and np.allclose(
+        result.grid.to_world(nearest_voxel(result.grid, place)),
+        place,
+        rtol=0,
+        atol=grid.spacing.min() / 4,
+    ):
+        row = int(site_rows(result, grid, tuple(map(np.asarray, voxel))))
+        readings["Probability"] = f"{result.site_mean[row] if row >= 0 else 0:.2f}"
+        readings["Deviation"] = f"{result.site_std[row] if row >= 0 else 0:.2f}"
+        if row >= 0:
+            readings["Normal spread"] = f"{result.site_normal_std[row]:.0f}°"
+    return readings
+
+
+def value_range(study: Study) -> tuple[float, float]:
+    """The values that the slices show as black and white until the user picks others."""
+    voxels = grey_voxels(study)
+    if voxels is None:
+        return 0.0, 1.0
+    step = max(1, round((voxels.size / 100_000) ** (1 / voxels.ndim)))
+    some = voxels[(slice(None, None, step),) * voxels.ndim]
+    low = float(some.min())
+    brighter = some[some > low]  # most of a masked scan is background
+    return low, float(np.percentile(brighter, 99.8)) if brighter.size else low + 1
+
+
+def grey_voxels(study: Study) -> np.ndarray | None:
+    """What the slices show in grey: the scan, or without one the vessels' reconstruction."""
+    if study.volume is not None:
+        return study.volume.voxels
+    return None if study.vessels is None else study.vessels.reconstruction

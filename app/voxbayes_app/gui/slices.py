@@ -1,0 +1,317 @@
+"""Three linked slice views with their overlays, and the probe beside them."""
+
+from math import dist
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QLineF, QPointF, QRectF, Qt, Signal
+from qtpy.QtGui import QColor, QImage, QPainter, QPen
+from qtpy.QtWidgets import QHBoxLayout, QWidget
+
+from voxbayes_app.gui import planes
+from voxbayes_app.gui.controls import Panel
+from voxbayes_app.gui.theme import colour
+from voxbayes_app.gui.viewport import ZOOM_PER_NOTCH, as_qimage
+from voxbayes_app.gui.workspace import Workspace
+from voxbayes_app.render import Study
+
+PROBABILITY_RGB = np.array([255, 170, 50], np.float32)
+CENTRELINE = QColor("#35e0d0")
+CENTRELINE_REACH = 1.5  # slices on either side
+Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
+
+
+def slice_pixels(
+    study: Study, plane: planes.SlicePlane, number: int, levels: tuple[float, float], overlay: bool
+) -> np.ndarray:
+    """One slice as RGB bytes, tinted by the boundary's probability if `overlay`."""
+    index, voxels = plane.indices(number), planes.grey_voxels(study)
+    values = np.zeros(np.broadcast(*index).shape) if voxels is None else voxels[index].astype(float)
+    grey = ((values - levels[0]) * (255 / ((levels[1] - levels[0]) or 1))).clip(0, 255)
+    pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    if overlay and study.boundaries is not None:
+        rows = planes.site_rows(study.boundaries, study.grid, index)
+        weight = 0.75 * study.boundaries.site_mean[rows[rows >= 0], None]
+        pixels[rows >= 0] = pixels[rows >= 0] * (1 - weight) + PROBABILITY_RGB * weight
+    return pixels
+
+
+def ruler_text(workspace: Workspace) -> str:
+    ruler, study = workspace.scene.ruler, workspace.study
+    if len(ruler) < 2 or study is None:
+        return ""
+    return f"{dist(*ruler):.1f} {'mm' if study.grid.unit == 'mm' else 'voxels'}"
+
+
+class SliceView(QWidget):
+    hovered = Signal(object)  # an LPS point, or None
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(mouseTracking=True)
+        self.workspace = workspace
+        self.measuring = False
+        self.plane: planes.SlicePlane | None = None
+        self._image: QImage | None = None
+        self._centrelines: dict[bool, np.ndarray] = {}
+        self._last = QPointF()
+        self._notches = 0.0
+        self.fit()
+        self.setMinimumSize(110, 110)
+        self.setCursor(Qt.CursorShape.CrossCursor)
+        workspace.watch(self._content, self._forget)
+        workspace.watch(
+            lambda: (workspace.scene.slices, workspace.scene.ruler), lambda _: self.update()
+        )
+
+    def fit(self) -> None:
+        self._zoom, self._shift = 1.0, QPointF()
+        self.update()
+
+    @property
+    def number(self) -> int:
+        if self.plane is None or self.plane.through is None:
+            return 0
+        cursor = self.workspace.scene.slices.cursor
+        return planes.nearest_voxel(self.plane.grid, cursor)[self.plane.through]
+
+    @property
+    def painted(self) -> bool:
+        return self._image is not None
+
+    def _content(self) -> tuple[object, ...]:
+        scene = self.workspace.scene
+        shown = self.workspace.levels, scene.slices.probability, scene.branch
+        return self.workspace.study, self.plane, self.number, *shown
+
+    def _forget(self, _: object) -> None:
+        self._image = None
+        self.update()
+
+    # Geometry
+
+    def image_rect(self) -> QRectF:
+        assert self.plane is not None
+        room = np.array([self.width() - 8, self.height() - 8])
+        size = self.plane.extent * (room / self.plane.extent).min() * self._zoom
+        rect = QRectF(0, 0, *size)
+        rect.moveCenter(QRectF(self.rect()).center() + self._shift)
+        return rect
+
+    def _on_screen(self, shares: np.ndarray) -> np.ndarray:
+        rect = self.image_rect()
+        return shares * (rect.width(), rect.height()) + (rect.left(), rect.top())
+
+    def position_of(self, point: object) -> QPointF:
+        assert self.plane is not None
+        index = self.plane.grid.to_index(np.asarray(point))
+        return QPointF(*self._on_screen(self.plane.to_view(index)))
+
+    def point_at(self, position: QPointF) -> tuple[float, ...]:
+        assert self.plane is not None
+        rect = self.image_rect()
+        inside = position - rect.topLeft()
+        shares = np.array([inside.x() / rect.width(), inside.y() / rect.height()])
+        return tuple(self.plane.to_world(shares, self.number).tolist())
+
+    # Painting
+
+    def paintEvent(self, event: Any) -> None:
+        study, plane, slices = self.workspace.study, self.plane, self.workspace.scene.slices
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), Qt.GlobalColor.black)
+            if study is None or plane is None:
+                return
+            if self._image is None:
+                pixels = slice_pixels(
+                    study, plane, self.number, self.workspace.levels, slices.probability
+                )
+                self._image = as_qimage(pixels)
+                self._centrelines = self._centrelines_nearby(study, plane)
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self._zoom < 3)
+            painter.drawImage(self.image_rect(), self._image)
+            self._paint_cross(painter, plane)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for chosen, ends in self._centrelines.items() if slices.centrelines else ():
+                painter.setPen(QPen(colour("warning") if chosen else CENTRELINE, 1.5 + chosen))
+                lines = self._on_screen(ends).reshape(-1, 4).tolist()
+                painter.drawLines([QLineF(*line) for line in lines])
+            self._paint_ruler(painter)
+            self._paint_captions(painter, plane)
+
+    def _centrelines_nearby(self, study: Study, plane: planes.SlicePlane) -> dict[bool, np.ndarray]:
+        """Segments (n, 2, 2) in shares of the view, by whether their branch is the chosen one."""
+        if study.vessels is None or not (branches := study.vessels.branches):
+            return {}
+        index = plane.grid.to_index(np.concatenate([branch.points for branch in branches]))
+        owner = np.repeat(range(len(branches)), [len(branch.points) for branch in branches])
+        near = owner[:-1] == owner[1:]
+        if plane.through is not None:
+            near &= np.abs(index[:-1, plane.through] - self.number) <= CENTRELINE_REACH
+        ends = plane.to_view(np.stack([index[:-1][near], index[1:][near]], axis=1))
+        chosen = owner[:-1][near] == self.workspace.scene.branch
+        parts = {False: ends[~chosen], True: ends[chosen]}
+        return {key: part for key, part in parts.items() if len(part)}
+
+    def _paint_cross(self, painter: QPainter, plane: planes.SlicePlane) -> None:
+        voxel = planes.nearest_voxel(plane.grid, self.workspace.scene.slices.cursor)
+        centre = self.position_of(plane.grid.to_world(voxel))
+        painter.setPen(QPen(colour("accent", 150), 0))
+        for way in QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1):
+            painter.drawLine(centre + way * 7, centre + way * 20_000)
+
+    def _paint_ruler(self, painter: QPainter) -> None:
+        ends = [self.position_of(point) for point in self.workspace.scene.ruler]
+        if not ends:
+            return
+        for pen in QPen(colour("canvas", 190), 3.5), QPen(colour("text"), 1.4):
+            painter.setPen(pen)
+            painter.drawLine(ends[0], ends[-1])
+            for end in ends:
+                painter.drawEllipse(end, 2, 2)
+        self._caption(painter, ruler_text(self.workspace), Align.AlignBottom | Align.AlignRight)
+
+    def _paint_captions(self, painter: QPainter, plane: planes.SlicePlane) -> None:
+        self._caption(painter, plane.name, Align.AlignTop | Align.AlignLeft)
+        if plane.through is not None:
+            number = f"{'zyx'[plane.through]} {self.number}"
+            self._caption(painter, number, Align.AlignBottom | Align.AlignLeft)
+        sides = (
+            Align.AlignLeft | Align.AlignVCenter,
+            Align.AlignRight | Align.AlignVCenter,
+            Align.AlignTop | Align.AlignHCenter,
+            Align.AlignBottom | Align.AlignHCenter,
+        )
+        for letter, side in zip(plane.letters, sides, strict=False):
+            self._caption(painter, letter, side)
+
+    def _caption(self, painter: QPainter, text: str, where: Any) -> None:
+        if text:
+            box = painter.boundingRect(self.rect().adjusted(6, 4, -6, -4), where, text)
+            painter.fillRect(box.adjusted(-3, -1, 3, 1), QColor(0, 0, 0, 150))
+            painter.setPen(colour("text"))
+            painter.drawText(box, where, text)
+
+    # The mouse
+
+    def mousePressEvent(self, event: Any) -> None:
+        self._last = QPointF(event.position())
+        if self.plane is not None and self.measuring and self._is_plain_drag(event):
+            ruler = self.workspace.scene.ruler
+            earlier = ruler if len(ruler) == 1 else ()
+            self.workspace.set("ruler", (*earlier, self.point_at(self._last)))
+        else:
+            self.mouseMoveEvent(event)
+
+    @staticmethod
+    def _is_plain_drag(event: Any) -> bool:
+        return event.buttons() == Button.LeftButton and not event.modifiers() & Key.ShiftModifier
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if self.plane is None:
+            return
+        here = QPointF(event.position())
+        step, self._last = here - self._last, here
+        point, ruler = self.point_at(here), self.workspace.scene.ruler
+        self.hovered.emit(point if self.image_rect().contains(here) else None)
+        if self._is_plain_drag(event):
+            if not self.measuring:
+                self.workspace.set("slices.cursor", point)
+            elif ruler:
+                self.workspace.set("ruler", (ruler[0], point))
+        elif event.buttons() & Button.RightButton:
+            low, high = self.workspace.levels
+            level = (low + high) / 2 + (high - low) * step.y() / 300
+            half = (high - low) / 2 * 1.005 ** step.x()
+            self.workspace.set("slices.levels", (level - half, level + half))
+        elif event.buttons():
+            self._shift += step
+            self.update()
+
+    def leaveEvent(self, event: Any) -> None:
+        self.hovered.emit(None)
+
+    def wheelEvent(self, event: Any) -> None:
+        if (plane := self.plane) is None:
+            return
+        notches = event.angleDelta().y() / 120
+        if plane.through is None or event.modifiers() & Key.ControlModifier:
+            zoom = float(np.clip(self._zoom * ZOOM_PER_NOTCH**notches, 1, 40))
+            pivot = event.position() - QRectF(self.rect()).center()
+            self._shift = pivot + (self._shift - pivot) * (zoom / self._zoom)
+            self._zoom = zoom
+            self.fit() if zoom == 1 else self.update()
+            return
+        self._notches += notches  # a touchpad sends fractions
+        voxel = np.array(planes.nearest_voxel(plane.grid, self.workspace.scene.slices.cursor))
+        voxel[plane.through] += int(self._notches)
+        self._notches -= int(self._notches)
+        point = plane.grid.to_world(voxel.clip(0, np.array(plane.grid.shape) - 1))
+        self.workspace.set("slices.cursor", tuple(point.tolist()))
+        self.hovered.emit(self.point_at(event.position()))
+
+
+_READINGS = {
+    "Position": "LPS: towards the patient's left, back and head",
+    "Voxel": "Index along x, y and z, from 0",
+    "Value": "The scan's value, in its own units",
+    "Probability": "Posterior mean: the chance that a surface passes here, from 0 to 1",
+    "Deviation": "Posterior deviation of the boundary: 0 is certain, 0.5 a coin toss",
+    "Normal spread": "Root-mean-square angle of the sampled normals from their mean, in degrees",
+}
+
+
+class SlicesStrip(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.readings: dict[str, str] = {}
+        self._hovered: object = None
+        self.views = [SliceView(workspace) for _ in range(3)]
+        row = QHBoxLayout(self)
+        row.setContentsMargins(0, 0, 0, 0)
+        row.setSpacing(2)
+        for view in self.views:
+            view.hovered.connect(self._hover)
+            row.addWidget(view, 1)
+        workspace.opened.connect(self._arrange)
+        workspace.watch(
+            lambda: (workspace.study, self._hovered or workspace.scene.slices.cursor), self._read
+        )
+        row.addWidget(self._probe_panel())
+
+    def reset(self) -> None:
+        for view in self.views:
+            view.fit()
+        self.workspace.set("slices.levels", None)
+
+    def _arrange(self) -> None:
+        study = self.workspace.study
+        assert study is not None
+        self._hovered = None
+        stacks = planes.slice_planes(study.grid)
+        for place, view in enumerate(self.views):
+            view.plane = stacks[place] if place < len(stacks) else None
+            view.setVisible(view.plane is not None)
+            view.fit()
+
+    def _hover(self, point: object) -> None:
+        self._hovered = point
+        self.workspace.refresh()
+
+    def _read(self, where: tuple[Study | None, object]) -> None:
+        study, point = where
+        self.readings = {} if study is None else planes.probe(study, point)
+
+    def _probe_panel(self) -> Panel:
+        panel = Panel(self.workspace)
+        panel.setFixedWidth(284)
+        with panel.section("Probe"):
+            panel.form.setVerticalSpacing(4)
+            for name, tip in _READINGS.items():
+                self._add_reading(panel, name, tip)
+            ruler = "Distance between the ruler's ends"
+            panel.text("Ruler", lambda: ruler_text(self.workspace) or "–", tip=ruler)
+        return panel
+
+    def _add_reading(self, panel: Panel, name: str, tip: str) -> None:
+        panel.text(name, lambda: self.readings.get(name, "–"), tip=tip).setWordWrap(False)

@@ -1,0 +1,299 @@
+"""The 3D panes: paints what the off-screen stage draws, and turns the mouse into scene edits."""
+
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+from typing import Any, Literal
+
+import numpy as np
+from qtpy.QtCore import QPointF, Qt, QTimer, Signal
+from qtpy.QtGui import QImage, QPainter, QPen, QPolygonF
+from qtpy.QtWidgets import QMenu, QToolButton, QWidget
+
+from voxbayes.errors import VoxbayesError
+from voxbayes_app import render
+from voxbayes_app.gui.theme import colour, icon
+from voxbayes_app.gui.workspace import Workspace
+from voxbayes_app.scene import MAX_PANES, VIEW_TITLES, Light, View
+
+Tool = Literal["turn", "ruler", "erase", "keep", "light"]
+SHARPEN_MS = 180
+CLICK_PIXELS = 4
+ZOOM_PER_NOTCH = 1.15
+Button, Key = Qt.MouseButton, Qt.KeyboardModifier
+
+
+def as_qimage(pixels: np.ndarray) -> QImage:
+    """A copy of (height, width, 3 or 4) bytes."""
+    pixels = np.ascontiguousarray(pixels)
+    height, width, channels = pixels.shape
+    kind = QImage.Format.Format_RGB888 if channels == 3 else QImage.Format.Format_RGBA8888
+    image = QImage(pixels.data, width, height, width * channels, kind)
+    return image.convertToFormat(QImage.Format.Format_ARGB32)
+
+
+class Viewport(QWidget):
+    """Draws drafts while things move, and a sharp picture once they rest."""
+
+    drawn = Signal(bool, float)  # whether it was a draft, and the seconds that it took
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.stage: render.Stage | None = None
+        self.image: QImage | None = None
+        self.tool: Tool = "turn"
+        self.guides = False
+        self._shown: render.Picture | None = None
+        self._mode: str | None = None
+        self._trail: list[QPointF] = []
+        self._redraw = QTimer(self, singleShot=True, timeout=self._draw)
+        self._sharpen = QTimer(self, singleShot=True, interval=SHARPEN_MS, timeout=self._rest)
+        self._pane_buttons = [self._pane_button(pane) for pane in range(MAX_PANES)]
+        self.setMinimumSize(320, 180)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        workspace.watch(lambda: (id(workspace.picture), workspace.scene.camera), self._moved)
+        workspace.watch(
+            lambda: (workspace.scene.slices.cursor, workspace.drawing_error, workspace.document),
+            lambda _: self.update(),
+        )
+
+    @property
+    def sharp(self) -> bool:
+        return not (self._redraw.isActive() or self._sharpen.isActive())
+
+    @property
+    def behind(self) -> bool:
+        return self._redraw.isActive()
+
+    def use(self, tool: Tool) -> None:
+        self.tool = tool
+        shape = Qt.CursorShape
+        self.setCursor(shape.ArrowCursor if tool == "turn" else shape.CrossCursor)
+
+    def show_guides(self, shown: bool) -> None:
+        if shown != self.guides:
+            self.guides = shown
+            self._redraw.start()
+
+    def release(self) -> None:
+        self._redraw.stop()
+        self._sharpen.stop()
+        if self.stage is not None:
+            self.stage.close()
+        self.stage = self._shown = None
+
+    # Drawing
+
+    def _moved(self, _: object = None) -> None:
+        self._sharpen.start()
+        self._redraw.start()
+
+    def _rest(self) -> None:
+        held = self._mode not in (None, "click", "erase", "keep")
+        if held or not self.workspace.settled:
+            self._sharpen.start()
+        else:
+            self._redraw.start()
+
+    def _draw(self) -> None:
+        picture, began = self.workspace.picture, perf_counter()
+        draft = self._sharpen.isActive()
+        self.image = None
+        try:
+            if picture is not None:
+                self.image = self._pixels(picture, draft)
+            elif self.stage is not None:
+                self.stage.clear()
+        except VoxbayesError as error:
+            self.workspace.preparing.failed.emit("Drawing", error)
+            self.workspace.refresh()
+        self._shown = picture
+        self._place_buttons()
+        self.repaint()
+        if draft:
+            self._sharpen.start()  # the rest is counted from the end of a slow frame
+        if self.image is not None:
+            self.drawn.emit(draft, perf_counter() - began)
+
+    def _pixels(self, picture: "render.Picture", draft: bool) -> QImage:
+        stage = self.stage = self.stage or render.Stage()
+        ratio = stage.pixel_ratio = self.devicePixelRatioF()
+        stage.size = round(self.width() * ratio), round(self.height() * ratio)
+        stage.dragging, stage.guides = draft, self.guides
+        if picture is not self._shown:
+            stage.show(picture)
+        stage.look(self.workspace.scene.camera or picture.camera)
+        image = as_qimage(stage.pixels())
+        image.setDevicePixelRatio(ratio)
+        return image
+
+    def resizeEvent(self, event: Any) -> None:
+        self._moved()
+
+    def paintEvent(self, event: Any) -> None:
+        with QPainter(self) as painter:
+            if self.image is None or self.workspace.picture is None:
+                painter.fillRect(self.rect(), colour("canvas"))
+                painter.setPen(colour("muted"))
+                centred = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.rect().adjusted(40, 0, -40, 0), centred, self._excuse())
+                return
+            painter.drawImage(self.rect(), self.image)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self._paint_cursor(painter)
+            if self._mode in ("erase", "keep"):
+                shade = "warning" if self._mode == "erase" else "accent"
+                painter.setPen(QPen(colour(shade), 1.5))
+                painter.setBrush(colour(shade, 50))
+                painter.drawPolygon(QPolygonF(self._trail))
+
+    def _excuse(self) -> str:
+        if self.workspace.drawing_error is not None:
+            return str(self.workspace.drawing_error)
+        if self.workspace.document is None and not self.workspace.opening.busy:
+            return "Drop a scan here, or choose Open or Samples."
+        return "Preparing the picture…"
+
+    def _paint_cursor(self, painter: QPainter) -> None:
+        cursor = self.workspace.scene.slices.cursor
+        if cursor is None or self.stage is None:
+            return
+        ratio = self.devicePixelRatioF()
+        for pane, (left, top, width, height) in enumerate(self.stage.pane_rects):
+            x, y = self.stage.project(np.array([cursor]), pane)[0]
+            if left <= x < left + width and top <= y < top + height:
+                for pen in QPen(colour("canvas", 170), 3.5), QPen(colour("accent"), 1.5):
+                    painter.setPen(pen)
+                    painter.drawEllipse(QPointF(x / ratio, y / ratio), 5, 5)
+
+    # What each pane shows
+
+    def _pane_button(self, pane: int) -> QToolButton:
+        made = QToolButton(self, text="Show", toolTip="Choose what this pane shows", visible=False)
+        made.setObjectName("pane")
+        made.setIcon(icon("down"))
+        made.setLayoutDirection(Qt.LayoutDirection.RightToLeft)
+        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        made.setCursor(Qt.CursorShape.ArrowCursor)
+        made.setMenu(self.pane_menu(pane))
+        return made
+
+    def pane_menu(self, pane: int) -> QMenu:
+        menu = QMenu(f"Pane &{pane + 1} Shows", self)
+        for view, title in VIEW_TITLES.items():
+            if view == "reconstruction":
+                menu.addSeparator()
+            action = menu.addAction(title, partial(self._choose, pane, view))
+            action.setCheckable(True)
+            action.setData(view)
+
+        def tick() -> None:
+            study, panes = self.workspace.study, self.workspace.scene.panes
+            for action in (action for action in menu.actions() if action.data()):
+                action.setChecked(action.data() == panes[pane])
+                action.setEnabled(study is not None and study.can_show(action.data()))
+
+        menu.aboutToShow.connect(tick)
+        return menu
+
+    def _choose(self, pane: int, view: View) -> None:
+        panes = self.workspace.scene.panes
+        self.workspace.set("panes", (*panes[:pane], view, *panes[pane + 1 :]))
+
+    def _place_buttons(self) -> None:
+        rects = self.stage.pane_rects if self.stage and self.image else []
+        ratio = self.devicePixelRatioF()
+        for pane, made in enumerate(self._pane_buttons):
+            made.setVisible(pane < len(rects))
+            if pane < len(rects):
+                left, top, width, _ = (round(pixels / ratio) for pixels in rects[pane])
+                roomy = width > 380
+                style = Qt.ToolButtonStyle
+                made.setToolButtonStyle(
+                    style.ToolButtonTextBesideIcon if roomy else style.ToolButtonIconOnly
+                )
+                made.adjustSize()
+                made.move(left + width - made.width() - 6, top + 6)
+
+    # The mouse
+
+    def _device(self, point: QPointF) -> tuple[float, float]:
+        return point.x() * self.devicePixelRatioF(), point.y() * self.devicePixelRatioF()
+
+    @property
+    def _live_stage(self) -> "render.Stage | None":
+        """The stage, once it shows the scan that is open."""
+        return self.stage if self.image is not None and self.workspace.picture else None
+
+    def mousePressEvent(self, event: Any) -> None:
+        if self._live_stage is not None and self._mode is None:
+            self._mode, self._trail = "click", [QPointF(event.position())]
+
+    def mouseMoveEvent(self, event: Any) -> None:
+        if (stage := self._live_stage) is None or self._mode is None:
+            return
+        here = QPointF(event.position())
+        step = here - self._trail[-1]
+        if self._mode == "click":
+            if step.manhattanLength() < CLICK_PIXELS:
+                return
+            self._mode = self._drag_mode(event)
+            self.workspace.computer.hands_off.clear()
+        self._trail.append(here)
+        if self._mode in ("erase", "keep"):
+            self.update()
+        elif self._mode == "light":
+            light = self.workspace.scene.look.light
+            azimuth = float(np.clip(light.azimuth + step.x() / 2, -180, 180))
+            elevation = float(np.clip(light.elevation - step.y() / 2, -90, 90))
+            self.workspace.set("look.light", Light(azimuth, elevation))
+        else:
+            self.workspace.set("camera", stage.drag(*self._device(step), self._mode))
+
+    def _drag_mode(self, event: Any) -> str:
+        if event.buttons() & Button.RightButton:
+            return "zoom"
+        if event.buttons() & Button.MiddleButton or event.modifiers() & Key.ShiftModifier:
+            return "pan"
+        if event.modifiers() & Key.ControlModifier:
+            return "roll"
+        return "orbit" if self.tool in ("turn", "ruler") else self.tool
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        mode, self._mode = self._mode, None
+        self.workspace.computer.hands_off.set()
+        self.update()
+        if (stage := self._live_stage) is None or mode is None:
+            return
+        where = self._device(event.position())
+        if mode == "click" and event.button() == Button.RightButton:
+            menu = self._pane_buttons[stage.pane_at(*where)].menu()
+            menu.popup(event.globalPosition().toPoint())
+        elif mode == "click" and event.button() == Button.LeftButton:
+            self._clicked(stage.pick(*where))
+        elif mode in ("erase", "keep") and len(self._trail) >= 3:
+            lasso = stage.lasso([self._device(point) for point in self._trail], mode == "keep")
+            cuts = self.workspace.scene.cuts
+            self.workspace.cut(replace(cuts, lassos=(*cuts.lassos, lasso)))
+        elif self._sharpen.isActive():
+            self._sharpen.stop()
+            self._redraw.start()
+
+    def _clicked(self, hit: "render.Hit | None") -> None:
+        scene = self.workspace.scene
+        if hit is None:
+            self.workspace.set("branch", None)
+        elif self.tool == "ruler":
+            earlier = scene.ruler if len(scene.ruler) == 1 else ()
+            self.workspace.set("ruler", (*earlier, hit.point))
+        else:
+            slices = replace(scene.slices, cursor=hit.point)
+            self.workspace.edit(replace(scene, slices=slices, branch=hit.branch))
+
+    def wheelEvent(self, event: Any) -> None:
+        if (stage := self._live_stage) is not None:
+            factor = ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120)
+            self.workspace.set("camera", stage.zoom_at(*self._device(event.position()), factor))
