@@ -9,11 +9,14 @@ from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 from voxbayes.vessels.blocks import CORNERS, SMALLEST_BLOCK, BlockFits, Lattice, fit_blocks
 from voxbayes.vessels.pyramid import Level
-from voxbayes.vessels.result import Features
-from voxbayes.vessels.ridges import Scale
+from voxbayes.vessels.result import PLANE, Features
+from voxbayes.vessels.network import dots
+from scipy import spatial
+from voxbayes.vessels.ridges import Beads, Scale
 from voxbayes.vessels.search import Search
 from voxbayes.volume import Grid
 
+_PL, _PC, _PA, _PN = 0.75, 0.25, 0.7, 16
 _REACH = 3.3  # deviations at which a Gaussian is cut off
 
 
@@ -188,3 +191,25 @@ def _splat(
                     image[z, y, x] += value
                     value *= ratio
                     ratio *= shrink
+
+
+def in_sheets(beads: Beads, features: Features, search: Search) -> np.ndarray:
+    """Which beads are only lumps in a sheet, such as scalp fat.
+
+    A fork is flat too, so the plane must be much larger than the bead, and be one of many.
+    """
+    inside = np.zeros(len(beads), bool)
+    sheets = features[(features.indices[:, PLANE] > _PL) & (features.chi2 < _PC)]
+    sizes = np.rint(sheets.block_sizes / search.unit)
+    for size in np.unique(sizes[sizes > SMALLEST_BLOCK]):
+        planes, small = sheets[sizes == size], np.flatnonzero(beads.radii < size / 4)
+        reach = size * search.unit
+        fellows = spatial.KDTree(planes.centres).query(planes.centres, [_PN])[0][:, 0]
+        planes = planes[fellows < reach]
+        points = search.to_world(beads.points[small])
+        away, nearest = spatial.KDTree(planes.centres).query(points, distance_upper_bound=0.4 * reach)
+        near = np.isfinite(away)
+        planes, small = planes[nearest[near]], small[near]
+        depth = np.abs(dots(points[near] - planes.centres, planes.axes[:, 2])) / planes.sigmas[:, 2]
+        inside[small] |= (depth < 2) & (np.abs(beads.strengths[small]) < _PA * planes.amplitudes)
+    return inside

@@ -11,7 +11,7 @@ from scipy.sparse import csgraph
 from voxbayes.errors import VoxbayesError
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress, Reporter
-from voxbayes.vessels.features import fit_features, reconstruct
+from voxbayes.vessels.features import fit_features, in_sheets, reconstruct
 from voxbayes.vessels.network import BACKGROUND, FIT, Network, as_graph
 from voxbayes.vessels.parameters import VesselParameters, memory_needed
 from voxbayes.vessels.refine import TubeFit
@@ -23,6 +23,7 @@ from voxbayes.vessels.tubes import voxels_near
 from voxbayes.volume import Volume, as_volume
 
 _WIDEST = 16.0
+_LEAST, _GROW = 0.5, 0.0
 
 
 def fit_vessels(
@@ -76,6 +77,7 @@ def fit_vessels(
         search, scales, sign, parameters.acceptable_chi2, lambda: report("Fitting Gaussians", 0.45)
     )
     report("Tracing vessels", 0.5)
+    beads = beads[~in_sheets(beads, features, search)]
     fit, shares = TubeFit(search.image, sign, 1.2 * widest), iter(np.linspace(0.55, 0.9, 12))
     network = trace(beads, scales, fit, lambda: report("Tracing vessels", float(next(shares, 0.9))))
     del scales
@@ -131,8 +133,8 @@ def _lumen(
         return mask.reshape(search.grid.shape), None
     # A curved wall halves a voxel whose centre is a little inside it.
     radii = np.sqrt(
-        np.maximum(network.radii**2 - (image.ndim - 2) * np.mean(image.step**2) / 12, 0.25)
-    )
+        np.maximum(network.radii**2 - (image.ndim - 2) * np.mean(image.step**2) / 12, _LEAST**2)
+    ) + _GROW
     tubes = np.column_stack([network.points, radii, 0 * radii])
     misfit = energy = 0.0
     for voxels, rows, _ in voxels_near(tubes, network.continues, mask.shape, image.step):

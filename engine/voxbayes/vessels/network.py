@@ -10,8 +10,8 @@ from scipy.sparse import csgraph
 from voxbayes.kernels import kernel
 
 POINT = slice(0, 3)
-LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT = range(3, 8)
-COLUMNS = 8
+LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT, GAIN, PRESENCE = range(3, 10)
+COLUMNS = 10
 
 
 @dataclass(frozen=True, eq=False)

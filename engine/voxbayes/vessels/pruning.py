@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from voxbayes.vessels.network import SCORE, Network, norms, pieces_of
+from scipy.sparse import csgraph
+
+from voxbayes.vessels.network import GAIN, PRESENCE, as_graph, SCORE, Network, norms, pieces_of
 
 _Z0, _SPUR, _PIECE, _OUT, _TAIL = 3.0, 3.0, 8.0, 1.5, 0.3
 
@@ -49,8 +51,9 @@ def drop_strays(network: Network, least: float = 1.0) -> Network:
     return network.keeping(((evidence > _PIECE * least) & (slenderness > 3 * least))[piece])
 
 
-def trim_tails(network: Network, gains: np.ndarray) -> Network:
+def trim_tails(network: Network) -> Network:
     """Cut each free end back to where the tube starts to explain the image."""
+    gains = network.table[:, GAIN] - _TAIL
     before = np.cumsum(gains) - gains
     first, last = network.end_rows[network.branch].T
     kept = np.ones(len(gains), bool)
@@ -79,3 +82,25 @@ def merge_forks(network: Network) -> Network:
     vertices[network.end_rows] = group
     links = network.links
     return Network.from_links(table, links[~short[network.branch[links[:, 0]]]], vertices)
+
+
+_CUT = 0.75
+def open_false_loops(network: Network) -> Network:
+    """Cut each loop at its weakest link, if the image shows a gap there."""
+    links = network.links
+    presence = network.table[links, PRESENCE].mean(axis=1)
+    weak = presence < _CUT
+    # What is firmly linked counts as one vertex; weak links then join those, the strongest first.
+    vertices = network.vertices[links]
+    groups = pieces_of(vertices[~weak], network.vertices.max() + 1)[vertices]
+    leader: dict[int, int] = {}
+    kept = ~weak
+    for link in np.flatnonzero(weak)[np.argsort(-presence[weak])]:
+        first, second = groups[link].tolist()
+        while first in leader:
+            first = leader[first]
+        while second in leader:
+            second = leader[second]
+        if first != second:
+            leader[max(first, second)], kept[link] = min(first, second), True
+    return Network.from_links(network.table, links[kept], network.vertices)

@@ -10,8 +10,7 @@ from scipy import linalg
 
 from voxbayes.vessels.network import (
     BACKGROUND,
-    FIT,
-    LOG_CONTRAST,
+    FIT, GAIN, PRESENCE, LOG_CONTRAST,
     LOG_RADIUS,
     POINT,
     Network,
@@ -61,6 +60,9 @@ class TubeFit:
         table[:, LOG_RADIUS] = np.clip(table[:, LOG_RADIUS], np.log(_THINNEST), np.log(self.widest))
         explained, misfit = _smooth(network, np.column_stack([sums.explained, sums.misfit])).T
         table[:, FIT] = np.maximum(explained, 0) / (np.maximum(explained, 0) + misfit + 1e-300)
+
+        table[:, GAIN] = sums.explained / (2 * variance)
+        table[:, PRESENCE] = sums.presence
 
         stiffness = sums.stiffness / (self.image.ndim - 1) + 1e-300
         shift = sums.pull / stiffness[:, None]

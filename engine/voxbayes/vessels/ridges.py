@@ -13,6 +13,7 @@ FAINTEST = 2.8
 BUSY = 4.5
 """The curvature, in the same measure, that makes a block worth fitting."""
 _ROUNDNESS = 0.25  # least ratio of the two curvatures across a vessel; a sheet's is 0
+_UP, _DOWN, _SHARE = 2.0, 1.15, {2: 0.55, 3: 1.0}
 _CELL = {2: 48, 3: 21}  # samples along a cell that has one noise level
 
 
@@ -124,7 +125,9 @@ def _cell_noise(
     )
     textured = local > 1e-4 * peak  # the rest is padding, or a background that was set to zero
     typical = np.median(local[textured]) if textured.mean() > 0.1 else 0
-    return np.maximum(local, typical).reshape(cells), peak
+    # Vessels raise a cell's own figure, and chance or padding lowers it.
+    noise = np.clip(typical, local / _UP, np.maximum(_DOWN * local, typical / 2.5))
+    return _SHARE[ndim] * noise.reshape(cells), peak
 
 
 def find_beads(scales: list[Scale]) -> Beads:
@@ -143,7 +146,7 @@ def _beads_of(scale: Scale, number: int) -> list[np.ndarray]:
     def work(start: int, stop: int) -> np.ndarray:
         rows = np.empty(((stop - start) * height * width, 9), np.float32)  # mostly never touched
         count = _ridge_points(
-            level.values, level.step, scale.sigma, scale.noise, _CELL[level.ndim], scale.busy,
+            level.values, level.step, scale.sigma, scale.noise, _CELL[level.ndim], FAINTEST, scale.busy,
             start, stop, rows,
         )  # fmt: skip
         found = rows[:count].astype(float)
@@ -158,8 +161,8 @@ def _ridge_points(
     image: np.ndarray,
     step: np.ndarray,
     sigma: float,
-    noise: np.ndarray,
-    cell: int,
+ noise: np.ndarray,
+ cell: int, faintest: float,
     busy: np.ndarray,
     start: int,
     stop: int,
@@ -189,7 +192,7 @@ def _ridge_points(
                 laplacian[x + 1] += wx * (image[z, y, x + 1] - image[z, y, x])
             for column in range(noise.shape[2]):
                 deviation = noise[z // cell, y // cell, column]
-                least = np.float32(0.85 * FAINTEST * deviation)
+                least = np.float32(0.85 * faintest * deviation)
                 for x in range(column * cell, min(column * cell + cell, width)):
                     if abs(laplacian[x]) <= least:
                         continue
@@ -231,7 +234,7 @@ def _ridge_points(
                     strength = (
                         sigma * sigma * (second if depth == 1 else min(first + second, 3 * second))
                     )
-                    if strength < FAINTEST * deviation or (
+                    if strength < faintest * deviation or (
                         depth > 1 and second < _ROUNDNESS * first
                     ):
                         continue

@@ -11,6 +11,7 @@ from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.ridges import Beads, Scale
 
 _ROUNDS = 7
+_CHECKS = (1, 3, 5)
 
 
 def trace(beads: Beads, scales: list[Scale], fit: TubeFit, tick: Callable[[], None]) -> Network:
@@ -25,5 +26,8 @@ def trace(beads: Beads, scales: list[Scale], fit: TubeFit, tick: Callable[[], No
         network = network.resampled() if turn == 0 else network
         sums, variance = fit.compare(network)
         network = fit.step(network, sums, variance)
+        if turn in _CHECKS:
+            network = pruning.open_false_loops(network)
+            network = pruning.trim_tails(network)
         network = pruning.drop_strays(pruning.prune_spurs(pruning.merge_forks(network)))
     return network

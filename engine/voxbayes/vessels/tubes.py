@@ -39,6 +39,12 @@ class Comparison:
         return self.normal[:, 2, 2]
 
     @property
+    def presence(self) -> np.ndarray:
+        """The contrast that the row's own voxels ask for, as a share of the model's."""
+        asked = self.gradient[:, 1] + 1e-300
+        return 1 + asked / (self.normal[:, 1, 1] + 1e-3 * np.median(self.normal[:, 1, 1]) + 1e-300)
+
+    @property
     def explained(self) -> np.ndarray:
         """How much the tube lowers the sum of squares below that of a flat background."""
         tube, residual = self.normal[:, 1, 2], self.gradient[:, 2]
