@@ -33,7 +33,7 @@ def fetus(
     gaps.egg((26, 12, 42), 9)
     gaps.egg((-17, 0, -24), 6)
     structures = [
-        Structure(_sculpt().distance(grid), scatter_db=-4, wall_db=13, loss_db_per_mm=0.09),
+        Structure(_sculpt().distance(grid), scatter_db=-4, wall_db=12, loss_db_per_mm=0.09),
         Structure(fluid.distance(grid), scatter_db=-22),
     ]
     drop_outs = gaps.distance(grid)
@@ -41,7 +41,8 @@ def fetus(
         grid,
         _PROBE,
         structures,
-        background_db=-20,
+        background_db=-17,
+        flecks_db=20,
         drop_outs=drop_outs,
         speckle_mm=speckle_mm,
         seed=seed,

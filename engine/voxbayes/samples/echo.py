@@ -20,6 +20,7 @@ DYNAMIC_RANGE_DB = 50.0
 WHITE_DB = 16.0
 """The echo that is shown as 255. Levels are relative to the mean power of ordinary tissue."""
 _NOISE_DB = -32.0
+_FLECK_SHARE = 0.002
 _GRAZING_SHARE = 0.3
 """What a rough wall still returns when the beam runs along it."""
 _SPECKLE_STEPS = 1.67
@@ -86,6 +87,7 @@ def scan(
     structures: Sequence[Structure],
     *,
     background_db: float = 0.0,
+    flecks_db: float = 0.0,
     drop_outs: np.ndarray | None = None,
     speckle_mm: float | None = None,
     seed: int = 0,
@@ -94,6 +96,7 @@ def scan(
 
     Args:
         background_db: Diffuse echo of what lies outside every structure.
+        flecks_db: How much stronger a few lone scatterers there are, like vernix in fluid.
         drop_outs: Signed millimetres to the places in which walls return no echo.
         speckle_mm: Length of a speckle along the beam; by default, about 1.7 voxels.
     """
@@ -105,14 +108,16 @@ def scan(
     noise = _amplitude(_NOISE_DB)
 
     def transmit(start: int, stop: int) -> None:
+        random = np.random.default_rng([seed, start])
+        medium = np.full((stop - start, *beams.shape[1:]), _amplitude(background_db), np.float32)
+        flecks = random.integers(medium.size, size=int(_FLECK_SHARE * medium.size))
+        medium.flat[flecks] *= _amplitude(flecks_db)
         bundle = [distance[start:stop] for distance in along_beams]
-        shape = (stop - start, *beams.shape[1:])
-        scatter, walls = _reflectivity(structures, bundle, background_db, step, shape)
+        scatter, walls = _reflectivity(medium, structures, bundle, step)
         if gaps is not None:
             walls *= np.clip(0.5 + gaps[start:stop] / (4 * step), 0, 1)
         # The receiver's noise passes the same band as the echo, so their powers add here.
         spread = np.sqrt(scatter * scatter + noise**2) * _UNIT_SPECKLE
-        random = np.random.default_rng([seed, start])
         echoes[:, start:stop] = random.standard_normal((2, *spread.shape), np.float32) * spread
         echoes[0, start:stop] += walls
 
@@ -149,15 +154,14 @@ def _amplitude(decibels: float) -> float:
 
 
 def _reflectivity(
+    medium: np.ndarray,
     structures: Sequence[Structure],
     distances: Sequence[np.ndarray],
-    background_db: float,
     step_mm: float,
-    shape: tuple[int, ...],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Diffuse and mirror-like amplitudes that return to the probe, for a bundle of beams."""
-    scatter = np.full(shape, _amplitude(background_db), np.float32)
-    walls, loss = np.zeros((2, *shape), np.float32)
+    scatter = medium.copy()
+    walls, loss = np.zeros((2, *medium.shape), np.float32)
     for structure, distance in zip(structures, distances, strict=True):
         steps = distance / step_mm
         inside = np.clip(0.5 - steps, 0, 1)
