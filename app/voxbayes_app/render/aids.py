@@ -33,21 +33,20 @@ class Occluders:
     points: np.ndarray
 
 
-def block_maxima(values: np.ndarray, halvings: int) -> np.ndarray:
-    """The greatest value that interpolation can reach in each block of 2**halvings voxels."""
-    for level in range(halvings):
-        for axis in range(3):
-            turned = np.moveaxis(values, axis, 0)
-            merged = turned[::2].copy(order="K")
-            for rest in (turned[1::2], turned[2::2])[: 1 if level else 2]:
-                np.maximum(merged[: len(rest)], rest, out=merged[: len(rest)])
-            values = np.moveaxis(merged, 0, axis)
+def halved(values: np.ndarray, overlap: bool = False) -> np.ndarray:
+    """The greatest value in each 2³ block; with `overlap`, that interpolation can reach in it."""
+    for axis in range(3):
+        turned = np.moveaxis(values, axis, 0)
+        merged = turned[::2].copy(order="K")
+        for rest in (turned[1::2], turned[2::2])[: 1 + overlap]:
+            np.maximum(merged[: len(rest)], rest, out=merged[: len(rest)])
+        values = np.moveaxis(merged, 0, axis)
     return np.ascontiguousarray(values)
 
 
 def gaps(values: np.ndarray, least: int) -> np.ndarray:
     """For each 2³ block, at most the Chebyshev distance in blocks to one that reaches `least`."""
-    clear = block_maxima(values, 1) <= least - 1
+    clear = halved(values, overlap=True) <= least - 1
     distance = clear.astype(np.uint8)
     for reached, leap in pairwise(_LEAPS):
         step = leap - reached

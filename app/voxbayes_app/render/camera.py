@@ -26,20 +26,21 @@ _SLAB = 0.55  # a region this much thinner than it is wide is seen face on
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """The box of the world that one tile of a pane shows.
+    """The box of the world that one draw shows.
 
     Attributes:
-        centre: The middle of the tile, in the focal plane.
+        corner: The box's lower left corner, on the viewer's side.
         axes: Rows of right, up and forward.
-        extent: The tile's width and height in the world.
-        near: Where the box starts along forward, from `centre`; it ends at `far`.
+        size: Width and height in pixels.
+        pixel: The side of one in the world.
+        depth: The box's length along forward.
     """
 
-    centre: np.ndarray
+    corner: np.ndarray
     axes: np.ndarray
-    extent: tuple[float, float]
-    near: float
-    far: float
+    size: Size
+    pixel: float
+    depth: float
 
 
 def light_direction(light: Light) -> np.ndarray:

@@ -4,30 +4,24 @@ from collections.abc import Callable, Iterable
 from itertools import product
 
 import numpy as np
-import vtkmodules.vtkRenderingOpenGL2  # noqa: F401  (registers the OpenGL classes)
 from PIL import Image
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
-from vtkmodules.vtkCommonCore import vtkUnsignedCharArray
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
-from vtkmodules.vtkRenderingCore import (
-    vtkActor,
-    vtkLight,
-    vtkPolyDataMapper,
-    vtkRenderer,
-    vtkTexture,
-)
+from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.vtkCommonCore import vtkFloatArray, vtkUnsignedCharArray
+from vtkmodules.vtkRenderingCore import vtkActor, vtkLight, vtkRenderer
 
 from voxbayes.errors import VoxbayesError
 from voxbayes_app.render.camera import Lens, Size, axes, light_direction, pixel_size, unproject
 from voxbayes_app.render.caster import Caster, Textures, cast_arrays, switches
-from voxbayes_app.render.layers import Flat
+from voxbayes_app.render.layers import Cast, Flat
 from voxbayes_app.render.meshes import Mesh
+from voxbayes_app.render.patches import PATCH
 from voxbayes_app.render.picture import Content
 from voxbayes_app.render.probe import open_window
+from voxbayes_app.render.shapes import shape_actor
 from voxbayes_app.render.study import box_corners
-from voxbayes_app.scene import Camera
+from voxbayes_app.scene import Camera, Vector
 
-_TILE = 1536  # pixels; bounds the memory and the time of one draw, which drivers limit
+_TILE = 1280  # pixels; bounds the memory and the time of one draw, which drivers limit
 
 
 class Canvas:
@@ -38,6 +32,7 @@ class Canvas:
         self._renderer = vtkRenderer()
         self._renderer.GetActiveCamera().ParallelProjectionOn()
         self._renderer.AutomaticLightCreationOff()
+        self._renderer.GetCullers().RemoveAllItems()  # patches are not in the world
         self._key, fill = vtkLight(), vtkLight()
         self._key.SetIntensity(0.7)
         fill.SetLightTypeToHeadlight()
@@ -73,73 +68,110 @@ class Canvas:
     ) -> Image.Image:
         """An "RGB" image, or if `transparent` an "RGBa" one, whose colours are times alpha."""
         self._window.MakeCurrent()
-        caster = self._arrange(content)
-        self._renderer.SetBackground((0, 0, 0) if transparent else content.background)
-        self._key.SetPosition(*light_direction(content.light) @ axes(camera))
+        directions, pixel = axes(camera), pixel_size(camera, size)
+        self._key.SetPosition(*light_direction(content.light) @ directions)
         near, far = _depth_range(content, camera)
-        scale = pixel_size(camera, size)
-        whole = Image.new("RGBa" if transparent else "RGB", size)
+        background = None if transparent else content.background
+        whole = Image.new("RGBa" if transparent else "RGB", size, None)
         tiles = list(product(range(0, size[0], _TILE), range(0, size[1], _TILE)))
         for number, (left, top) in enumerate(tiles):
             if each_tile is not None:
                 each_tile(number / len(tiles))
-            width, height = min(_TILE, size[0] - left), min(_TILE, size[1] - top)
-            centre = unproject(camera, size, (left + width / 2, top + height / 2))
-            lens = Lens(centre, axes(camera), (width * scale, height * scale), near, far)
-            self._fit((width, height), lens)
-            if caster and content.cast:
-                caster.aim(content.cast, lens, content.cast.step * (2 if draft else 1))
-            self._window.Render()
-            if caster and caster.errors:
-                raise VoxbayesError(
-                    "This OpenGL driver could not run the ray caster. Run `voxbayes doctor`. "
-                    f"VTK said: {caster.errors.pop().strip().splitlines()[-1]}"
-                )
-            whole.paste(self._read((width, height), whole.mode), (left, top))
-            self._textures.keep_only(self._arrays)
+            width, height = (
+                min(_TILE, -(-rest // PATCH) * PATCH) for rest in (size[0] - left, size[1] - top)
+            )
+            corner = unproject(camera, size, (left, top + height)) + near * directions[2]
+            lens = Lens(corner, directions, (width, height), pixel, far - near)
+            tile = self._tile(content, lens, background, draft)
+            if tile.size == size:
+                return tile
+            whole.paste(tile, (left, top))
         return whole
 
     def close(self) -> None:
         self.keep_only(())
         for caster in self._casters.values():
-            caster.close()
+            caster.actor.GetMapper().RemoveAllObservers()
         self._window.Finalize()
 
-    def _arrange(self, content: Content) -> Caster | None:
-        """Show only this content's props. The others stay, as removing one frees its buffers."""
+    def _tile(
+        self, content: Content, lens: Lens, background: Vector | None, draft: bool
+    ) -> Image.Image:
+        cast = content.cast
+        if cast is None:
+            return self._draw_shapes(content, lens, background, draft)
+        if not content.meshes:
+            return self._draw_cast(cast, lens, background, draft)
+        if cast.kind == "projection":  # it has no depth, so it stays behind
+            below = self._draw_cast(cast, lens, background, draft)
+            above = self._draw_shapes(content, lens, None, draft)
+        else:
+            below = self._draw_shapes(content, lens, background, draft)
+            above = self._draw_cast(cast, lens, None, draft, self._read_depth())
+        return Image.alpha_composite(below.convert("RGBA"), above.convert("RGBA")).convert(
+            below.mode
+        )
+
+    def _draw_shapes(
+        self, content: Content, lens: Lens, background: Vector | None, draft: bool
+    ) -> Image.Image:
         shapes: list[Mesh | Flat] = [*filter(None, [content.flat]), *content.meshes]
         for shape in shapes:
             if shape not in self._actors:
-                actor = _flat_actor(shape) if isinstance(shape, Flat) else _mesh_actor(shape)
-                self._renderer.AddActor(self._actors.setdefault(shape, actor))
-        macros = switches(content.cast) if content.cast else ()
-        if macros and macros not in self._casters:
-            self._casters[macros] = Caster(macros, self._textures)
-            self._renderer.AddVolume(self._casters[macros].prop)
-        for shape, actor in self._actors.items():
-            actor.SetVisibility(shape in shapes)
-        for variant, caster in self._casters.items():
-            caster.prop.SetVisibility(variant == macros)
-        return self._casters.get(macros)
+                self._renderer.AddActor(self._actors.setdefault(shape, shape_actor(shape)))
+        camera, (width, height) = self._renderer.GetActiveCamera(), lens.size
+        middle = lens.corner + np.array([width, height]) @ lens.axes[:2] * lens.pixel / 2
+        camera.SetPosition(*middle - lens.depth * lens.axes[2])
+        camera.SetFocalPoint(*middle)
+        camera.SetViewUp(*lens.axes[1])
+        camera.SetParallelScale(height * lens.pixel / 2)
+        camera.SetClippingRange(lens.depth, 2 * lens.depth)
+        fine = 2 if content.meshes and not draft else 1  # triangles have hard edges
+        actors = [self._actors[shape] for shape in shapes]
+        return self._render(actors, (fine * width, fine * height), background).reduce(fine)
 
-    def _fit(self, size: Size, lens: Lens) -> None:
-        """The window only grows, since each resize makes new buffers."""
+    def _draw_cast(
+        self,
+        cast: Cast,
+        lens: Lens,
+        background: Vector | None,
+        draft: bool,
+        mesh_depth: np.ndarray | None = None,
+    ) -> Image.Image:
+        macros = switches(cast, mesh_depth is not None)
+        if macros not in self._casters:
+            self._casters[macros] = Caster(macros, self._textures)
+            self._renderer.AddActor(self._casters[macros].actor)
+        caster = self._casters[macros]
+        caster.aim(cast, lens, cast.step * (2 if draft else 1), mesh_depth)
+        image = self._render([caster.actor], lens.size, background)
+        caster.release()
+        self._textures.keep_only(self._arrays)
+        if caster.failed:
+            raise VoxbayesError(
+                "This OpenGL driver could not compile the ray caster. Run `voxbayes doctor`."
+            )
+        return image
+
+    def _render(self, actors: list[vtkActor], size: Size, background: Vector | None) -> Image.Image:
+        """Hidden actors keep their buffers, and the window only grows, as both are slow to remake."""
+        for actor in (*self._actors.values(), *(c.actor for c in self._casters.values())):
+            actor.SetVisibility(actor in actors)
         held = np.maximum(self._window.GetSize(), size)
         self._window.SetSize(*held.tolist())
         self._renderer.SetViewport(0, 0, *np.divide(size, held))
-        camera, (_, up, forward) = self._renderer.GetActiveCamera(), lens.axes
-        depth = lens.far - lens.near
-        camera.SetPosition(*lens.centre + (lens.near - depth) * forward)
-        camera.SetFocalPoint(*lens.centre + lens.far * forward)
-        camera.SetViewUp(*up)
-        camera.SetParallelScale(lens.extent[1] / 2)
-        camera.SetClippingRange(depth, 2 * depth)
-
-    def _read(self, size: Size, mode: str) -> Image.Image:
+        self._renderer.SetBackground(background or (0, 0, 0))
+        self._window.Render()
         data = vtkUnsignedCharArray()
         self._window.GetRGBACharPixelData(0, 0, size[0] - 1, size[1] - 1, 0, data, 0)
-        layout = "RGBX" if mode == "RGB" else mode
+        mode, layout = ("RGB", "RGBX") if background else ("RGBa", "RGBa")
         return Image.frombytes(mode, size, memoryview(data), "raw", layout, 0, -1)
+
+    def _read_depth(self) -> np.ndarray:
+        """Of the last draw, from 0 to 1 through its lens, with the bottom row first."""
+        (width, height), data = self._renderer.GetSize(), vtkFloatArray()
+        self._window.GetZbufferData(0, 0, width - 1, height - 1, data)
+        return vtk_to_numpy(data).reshape(height, width)
 
 
 def _depth_range(content: Content, camera: Camera) -> tuple[float, float]:
@@ -149,50 +181,3 @@ def _depth_range(content: Content, camera: Camera) -> tuple[float, float]:
     depths = (np.vstack([*clouds, camera.focus]) - camera.focus) @ camera.forward
     margin = 0.05 * (np.ptp(depths) + max(camera.span))
     return depths.min() - margin, depths.max() + margin
-
-
-def poly_data(points: np.ndarray, polygons: np.ndarray) -> vtkPolyData:
-    data, cells = vtkPolyData(), vtkCellArray()
-    cells.SetData(
-        polygons.shape[1], numpy_to_vtkIdTypeArray(polygons.ravel().astype(np.int64), True)
-    )
-    data.points = np.ascontiguousarray(points, np.float32)
-    data.SetPolys(cells)
-    return data
-
-
-def _actor(data: vtkPolyData) -> vtkActor:
-    mapper, actor = vtkPolyDataMapper(), vtkActor()
-    mapper.SetInputData(data)
-    actor.SetMapper(mapper)
-    return actor
-
-
-def _mesh_actor(mesh: Mesh) -> vtkActor:
-    data = poly_data(mesh.points, mesh.triangles)
-    data.GetPointData().SetNormals(numpy_to_vtk(mesh.normals.astype(np.float32), True))
-    data.GetPointData().SetScalars(numpy_to_vtk(mesh.colours, True))
-    actor = _actor(data)
-    surface = actor.GetProperty()
-    surface.SetAmbient(0.22)
-    surface.SetDiffuse(0.85)
-    surface.SetSpecular(0.35)
-    surface.SetSpecularPower(25)
-    return actor
-
-
-def _flat_actor(flat: Flat) -> vtkActor:
-    data = poly_data(box_corners(flat.grid, None)[4:], np.array([[0, 1, 3, 2]]))
-    places = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], np.float32)
-    data.GetPointData().SetTCoords(numpy_to_vtk(places, True))
-    image, texture = vtkImageData(), vtkTexture()
-    image.SetDimensions(*flat.pixels.shape[1::-1], 1)
-    image.GetPointData().SetScalars(numpy_to_vtk(flat.pixels.reshape(-1, 3), True))
-    texture.SetInputData(image)
-    texture.InterpolateOn()
-    texture.MipmapOn()
-    texture.SetWrap(vtkTexture.ClampToEdge)
-    actor = _actor(data)
-    actor.SetTexture(texture)
-    actor.GetProperty().LightingOff()
-    return actor

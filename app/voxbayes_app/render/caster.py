@@ -1,32 +1,39 @@
-"""raycast.frag inside VTK's volume mapper.
+"""raycast.frag as a VTK actor, drawn over only the patches of the screen that need it.
 
-The mapper draws a box, hands over the depth of the meshes and blends the result. The textures and
-the whole fragment shader are ours, because VTK can shade only by its own central differences.
+VTK's own volume mappers can shade only by central differences of the opacity, so they can use
+neither the posterior's normals nor Sobel's.
 """
 
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from vtkmodules.vtkCommonCore import VTK_FLOAT, VTK_UNSIGNED_CHAR
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkCommonMath import vtkMatrix4x4
-from vtkmodules.vtkRenderingCore import vtkVolume
-from vtkmodules.vtkRenderingOpenGL2 import vtkOpenGLRenderWindow, vtkTextureObject
-from vtkmodules.vtkRenderingVolumeOpenGL2 import vtkOpenGLGPUVolumeRayCastMapper
+from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules.vtkCommonCore import VTK_FLOAT, VTK_OBJECT, VTK_UNSIGNED_CHAR
+from vtkmodules.vtkCommonDataModel import vtkDataObject, vtkPolyData
+from vtkmodules.vtkRenderingCore import vtkActor
+from vtkmodules.vtkRenderingOpenGL2 import (
+    vtkOpenGLPolyDataMapper,
+    vtkOpenGLRenderWindow,
+    vtkShaderProgram,
+    vtkTextureObject,
+)
 
 from voxbayes.errors import VoxbayesError
 from voxbayes_app.render.camera import Lens, light_direction
-from voxbayes_app.render.colours import colour_table, opacity_table
+from voxbayes_app.render.colours import as_bytes, colour_table, opacity_table
 from voxbayes_app.render.layers import Cast
+from voxbayes_app.render.patches import PATCH, patches
+from voxbayes_app.render.shapes import cell_array, point_array
 
+VERTEX_SHADER = files(__package__).joinpath("raycast.vert").read_text(encoding="utf-8")
 SHADER = files(__package__).joinpath("raycast.frag").read_text(encoding="utf-8")
 _UNPACK_ALIGNMENT = 0x0CF5
 _MIXED = ("deviation", "normal_deviation", "disagreement", "depth")
-_CLOUD_DEPTH = 1.0  # the voxels of a cloud that have the transfer function's opacity
+_SMOOTH = ("values", "disagreement", "occluders")
 
 
-def switches(cast: Cast) -> tuple[str, ...]:
+def switches(cast: Cast, behind_meshes: bool) -> tuple[str, ...]:
     """The macros that choose the parts of the shader that a cast needs."""
     field = cast.packed.field
     wanted = {
@@ -34,6 +41,7 @@ def switches(cast: Cast) -> tuple[str, ...]:
         "NORMALS": field.attributes is not None,
         "DISAGREEMENT": field.disagreement is not None,
         "SHADOWS": cast.occluders is not None and cast.look.shadows > 0,
+        "MESHES": behind_meshes,
     }
     return tuple(name for name, on in wanted.items() if on)
 
@@ -68,7 +76,9 @@ class Textures:
             set_filter(vtkTextureObject.Linear if smooth else vtkTextureObject.Nearest)
         self._window.GetState().vtkglPixelStorei(_UNPACK_ALIGNMENT, 1)
         if array.dtype == np.float32:
-            made = texture.Create2DFromRaw(*array.shape[1::-1], 4, VTK_FLOAT, array)
+            made = texture.Create2DFromRaw(*array.shape[::-1], 1, VTK_FLOAT, array)
+        elif array.ndim == 2:
+            made = texture.Create2DFromRaw(len(array), 1, 4, VTK_UNSIGNED_CHAR, array)
         else:
             channels = array.shape[3] if array.ndim == 4 else 1
             made = texture.Create3DFromRaw(*array.shape[2::-1], channels, VTK_UNSIGNED_CHAR, array)
@@ -80,72 +90,72 @@ class Textures:
 
 
 class Caster:
-    """One variant of the shader, as a prop for a renderer."""
+    """One variant of the shader.
+
+    Attributes:
+        actor: What a renderer draws after `aim`.
+        failed: Whether the shader was aimed and did not run. VTK only logs why.
+    """
 
     def __init__(self, macros: tuple[str, ...], textures: Textures) -> None:
         self._textures = textures
-        self._bound: list[vtkTextureObject] = []
-        self.errors: list[str] = []
-        cube = vtkImageData()
-        cube.SetDimensions(2, 2, 2)
-        cube.AllocateScalars(VTK_UNSIGNED_CHAR, 1)
-        cube.GetPointData().GetScalars().Fill(0)
-        mapper = vtkOpenGLGPUVolumeRayCastMapper()
-        mapper.SetInputData(cube)
-        mapper.AutoAdjustSampleDistancesOff()
-        # Not UpdateShaderEvent, which is left out of a frame that rebuilds the shader.
-        mapper.AddObserver("VolumeMapperRenderStartEvent", self._bind)
-        mapper.AddObserver("VolumeMapperRenderEndEvent", self._unbind)
-        mapper.AddObserver("ErrorEvent", self._note_error)
-        self.prop = vtkVolume()
-        self.prop.SetMapper(mapper)
-        self.prop.GetShaderProperty().SetFragmentShaderCode(shader_source(macros))
-        self._uniforms = self.prop.GetShaderProperty().GetFragmentCustomUniforms()
+        self._uniforms: dict[str, Any] = {}
         self._samplers: dict[str, vtkTextureObject] = {}
+        self._patches = vtkPolyData()
+        self.failed = False
+        mapper = vtkOpenGLPolyDataMapper()
+        mapper.SetInputData(self._patches)
+        mapper.SetVBOShiftScaleMethod(0)  # leave the coordinates as they are
+        mapper.MapDataArrayToVertexAttribute(
+            "finalStep", "end", vtkDataObject.FIELD_ASSOCIATION_POINTS
+        )
+        mapper.AddObserver("UpdateShaderEvent", self._set_uniforms)
+        self.actor = vtkActor()
+        self.actor.SetMapper(mapper)
+        self.actor.UseBoundsOff()
+        self.actor.GetProperty().SetPointSize(PATCH)
+        self.actor.GetShaderProperty().SetVertexShaderCode(VERTEX_SHADER)
+        self.actor.GetShaderProperty().SetFragmentShaderCode(shader_source(macros))
 
-    def aim(self, cast: Cast, lens: Lens, step: float) -> None:
+    def aim(self, cast: Cast, lens: Lens, step: float, mesh_depth: np.ndarray | None) -> None:
         """Set up the next frame, with samples `step` voxels apart. The context must be current."""
         grid = cast.packed.field.grid
-        edges = (grid.direction * grid.spacing * grid.shape).T
-        start = grid.to_world([-0.5] * 3)
-        if np.linalg.det(edges) < 0:  # VTK culls the faces of a mirrored box
-            edges = edges[::-1]
-        matrix = vtkMatrix4x4()
-        matrix.DeepCopy(
-            np.vstack([np.column_stack([*edges, start]), (0, 0, 0, 1)]).ravel().tolist()
-        )
-        self.prop.SetUserMatrix(matrix)
+        length = step / float(np.linalg.norm(lens.axes[2] @ grid.direction / grid.spacing))
+        places, depths = patches(cast.packed.hull, lens)
+        steps = (depths / length).astype(np.float32)
+        self._patches.SetPoints(point_array(np.column_stack([places, steps[:, 0]])))
+        self._patches.SetVerts(cell_array(np.arange(len(places))[:, None]))
+        ends = numpy_to_vtk(steps[:, 1], True)
+        ends.SetName("end")
+        self._patches.GetPointData().AddArray(ends)
+        self.failed = len(places) > 0
 
-        uniforms, tables = _uniforms(cast, lens, step)
-        for name, value in uniforms.items():
-            numbers = np.atleast_1d(value).tolist()
-            setter = getattr(
-                self._uniforms, f"SetUniform{len(numbers) if len(numbers) > 1 else ''}f"
-            )
-            setter(name, numbers if len(numbers) > 1 else numbers[0])
-        arrays = {**cast_arrays(cast), **({} if tables is None else {"tables": tables})}
+        self._uniforms = _geometry(cast, lens, length)
+        arrays = cast_arrays(cast)
+        if cast.kind != "projection":
+            self._uniforms |= _style(cast, lens, length, step)
+            arrays["table"] = _table(cast, length)
+        if mesh_depth is not None:
+            arrays["meshDepth"] = mesh_depth
         self._samplers = {
-            name: self._textures.get(array, name not in ("blocks", "attributes", "tables"))
-            for name, array in arrays.items()
+            name: self._textures.get(a, name in _SMOOTH) for name, a in arrays.items()
         }
 
-    def close(self) -> None:
-        self.prop.GetMapper().RemoveAllObservers()
-        self._samplers = {}
-
-    def _bind(self, *_: object) -> None:
-        for name, texture in self._samplers.items():
-            texture.Activate()
-            self._uniforms.SetUniformi(name, texture.GetTextureUnit())
-
-    def _unbind(self, *_: object) -> None:
+    def release(self) -> None:
+        """Give back the texture units after a frame."""
         for texture in self._samplers.values():
             texture.Deactivate()
+        self._samplers = {}
 
-    def _note_error(self, _caller: object, _event: str, message: str) -> None:
-        self.errors.append(message)
+    def _set_uniforms(self, _mapper: object, _event: str, program: vtkShaderProgram) -> None:
+        self.failed = False
+        for name, texture in self._samplers.items():
+            texture.Activate()
+            program.SetUniformi(name, texture.GetTextureUnit())
+        for name, value in self._uniforms.items():
+            getattr(program, f"SetUniform{len(value)}f")(name, [float(part) for part in value])
 
-    _note_error.CallDataType = "string0"  # type: ignore[attr-defined]
+    _set_uniforms.CallDataType = VTK_OBJECT  # type: ignore[attr-defined]
 
 
 def cast_arrays(cast: Cast) -> dict[str, np.ndarray]:
@@ -162,56 +172,58 @@ def cast_arrays(cast: Cast) -> dict[str, np.ndarray]:
     return {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
 
 
-def _uniforms(cast: Cast, lens: Lens, step: float) -> tuple[dict[str, Any], np.ndarray | None]:
-    grid, look = cast.packed.field.grid, cast.look
-    turn, spacing = grid.direction[:, ::-1], grid.spacing[::-1]
+def _geometry(cast: Cast, lens: Lens, length: float) -> dict[str, Any]:
+    """The uniforms that place the rays, whose steps are `length` long in the world."""
+    grid = cast.packed.field.grid
+    to_voxels = (grid.direction / grid.spacing)[:, ::-1]
 
     def voxels(points: Any) -> np.ndarray:
         return grid.to_index(points)[..., ::-1] + 0.5
 
-    right, up, forward = lens.axes
-    heading = forward @ turn / spacing
-    length = step / np.linalg.norm(heading)
-    stride = heading * length
+    right, up, forward = lens.axes @ to_voxels
+    stride = forward * length
     stride[np.abs(stride) < 1e-6] = 1e-6  # the shader divides by it
-    width, height = lens.extent
-    near = lens.centre + lens.near * forward
     crop = np.array([np.zeros(3), grid.shape[::-1]])
     if cast.crop is not None:
-        crop = np.clip(np.sort(voxels(cast.crop), axis=0), *crop)
+        crop = np.clip(np.sort(voxels(cast.crop), axis=0), crop[0], crop[1])
     plane = np.array([0.0, 0.0, 0.0, -1.0])
     if cast.plane is not None:
-        normal = np.array(cast.plane.normal) @ turn * spacing
+        normal = (cast.plane.normal @ grid.direction * grid.spacing)[::-1]
         plane = np.append(normal, -normal @ voxels(cast.plane.point)) / np.linalg.norm(normal)
-    uniforms = {
-        "corner": voxels(near - (width * right + height * up) / 2),
-        "across": width * right @ turn / spacing,
-        "upward": height * up @ turn / spacing,
+    return {
+        "corner": voxels(lens.corner),
+        "across": lens.pixel * right,
+        "upward": lens.pixel * up,
         "stride": stride,
-        "lastStep": (lens.far - lens.near) / length,
+        "texel": 1 / np.array(grid.shape[::-1]),
+        "blockTexel": 1 / np.array(cast.packed.blocks.shape[::-1]),
+        "window": (1 / lens.size[0], 1 / lens.size[1], lens.depth / length),
         "cropLow": crop[0],
         "cropHigh": crop[1],
         "clipPlane": plane,
     }
-    if cast.occluders is None:
-        return uniforms, None
 
-    depths = (cast.occluders.points - near) @ forward / length
+
+def _style(cast: Cast, lens: Lens, length: float, step: float) -> dict[str, Any]:
+    grid, look = cast.packed.field.grid, cast.look
+    assert cast.occluders is not None
+    turn = lens.axes @ grid.direction[:, ::-1]
+    depths = (cast.occluders.points - lens.corner) @ lens.axes[2] / length
     nearest, furthest = np.percentile(depths, (1, 80)) if len(depths) else (0, 0)
-    sheets = cast.kind == "sheets"
-    uniforms |= {
-        "toViewer": -forward @ turn,
-        "toLight": light_direction(look.light) @ lens.axes @ turn,
-        "colourMix": [float(look.colour_by == source) for source in _MIXED],
+    return {
+        "toViewer": -turn[2],
+        "toLight": light_direction(look.light) @ turn,
+        "shadowReach": cast.occluders.sigma / grid.spacing[::-1],
+        "colourMix": [look.colour_by == source for source in _MIXED],
         "depthRange": (nearest, max(furthest, nearest + 1)),
         "style": (look.fuzziness * (look.normals == "posterior"), look.shadows, look.opacity, step),
     }
-    if look.shadows > 0:
-        uniforms["shadowReach"] = cast.occluders.sigma / spacing
-    tables = np.zeros((2, 256, 4), np.float32)
-    tables[1, :, :3] = colour_table(look.colour_map) / 255
-    tables[0, :, 3] = opacity = opacity_table(cast.curve)
-    if not sheets:
-        crossed = length / np.prod(spacing) ** (1 / 3) / _CLOUD_DEPTH
-        tables[0, :, 3] = 1 - (1 - np.minimum(look.opacity * opacity, 0.99)) ** crossed
-    return uniforms, tables
+
+
+def _table(cast: Cast, length: float) -> np.ndarray:
+    """For a cloud, the transfer function gives the opacity of one voxel, and the table of a step."""
+    opacity = opacity_table(cast.curve)
+    if cast.kind == "cloud":
+        crossed = length / np.prod(cast.packed.field.grid.spacing) ** (1 / 3)
+        opacity = np.sqrt(1 - (1 - np.minimum(cast.look.opacity * opacity, 0.99)) ** crossed)
+    return np.column_stack([colour_table(cast.look.colour_map), as_bytes(opacity)])

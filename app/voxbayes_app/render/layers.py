@@ -17,6 +17,7 @@ from voxbayes_app.render.colours import (
 )
 from voxbayes_app.render.cuts import erased, is_kept
 from voxbayes_app.render.fields import Field
+from voxbayes_app.render.patches import Hull, hull_of
 from voxbayes_app.render.study import Study, box_corners
 from voxbayes_app.scene import VIEW_QUANTITY, Curve, Cuts, Look, Plane, Scene, Vector, View
 
@@ -32,6 +33,7 @@ class Packed:
 
     field: Field
     blocks: np.ndarray
+    hull: Hull
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,10 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
 
     def pack() -> Packed:
         if least is None:
-            return Packed(field, aids.block_maxima(field.values, 3))
-        return Packed(field, aids.gaps(field.values, least))
+            maxima = aids.halved(aids.halved(field.values, overlap=True))
+            return Packed(field, maxima, hull_of(np.ones(maxima.shape, bool), 4, field.grid))
+        gaps = aids.gaps(field.values, least)
+        return Packed(field, gaps, hull_of(aids.halved(gaps == 0), 4, field.grid))
 
     packed = study.cached(f"{view} packed", (field, least), pack)
     occluders = None
@@ -114,7 +118,7 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
     crop = None
     if cuts.box is not None:
         crop = tuple(map(tuple, box_corners(study.grid, cuts.box)[[0, -1]].tolist()))
-    step = 1.0 if kind == "projection" else 0.5
+    step = 0.5 if field.attributes is not None else 1.0  # shading shows steps far more
     return Cast(kind, packed, occluders, curve, look, crop, cuts.plane, step)
 
 

@@ -22,7 +22,6 @@ Rect = tuple[int, int, int, int]
 _DRAG_SECONDS = 0.03  # for the panes of one frame; scaling, labels and painting come on top
 _COARSEST = 6
 _LEAST_TEXT = 13  # logical pixels, in the window
-_SUPERSAMPLED_PIXELS = 2_500_000
 
 
 def pane_rects(count: int, size: Size) -> list[Rect]:
@@ -200,11 +199,7 @@ class Stage:
     def _draw(
         self, content: Content, size: Size, transparent: bool, each_tile: Callable[[float], None]
     ) -> Image.Image:
-        scale = 1.0
-        if self.dragging and content.cast:
-            scale = 1 / self._coarseness
-        elif content.meshes and not self.dragging and size[0] * size[1] < _SUPERSAMPLED_PIXELS:
-            scale = 2.0  # triangles have hard edges
+        scale = 1 / self._coarseness if self.dragging and content.cast else 1.0
         drawn_size = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
         image = self._canvas.draw(
             content,
@@ -214,4 +209,4 @@ class Stage:
             draft=self.dragging,
             each_tile=each_tile,
         )
-        return image.reduce(2) if scale == 2 else image.resize(size, Image.Resampling.BILINEAR)
+        return image if drawn_size == size else image.resize(size, Image.Resampling.BILINEAR)

@@ -19,9 +19,9 @@ from voxbayes.io.output import AnyPath
 from voxbayes.progress import Progress, Reporter
 from voxbayes.threads import thread_count
 from voxbayes_app.render import MESH_SUFFIXES
-from voxbayes_app.render.canvas import poly_data
 from voxbayes_app.render.colours import colour_table, least_visible, surface_shares
 from voxbayes_app.render.cuts import is_kept
+from voxbayes_app.render.shapes import poly_data
 from voxbayes_app.render.study import Study, complete, part_of
 from voxbayes_app.render.targets import staged_export
 from voxbayes_app.scene import Scene
