@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.placement import Placement
-from voxbayes.io.scan import Scan, check_memory
+from voxbayes.io.scan import Scan, check_memory, check_size
+from voxbayes.io.stacking import stacked
 from voxbayes.resample import coarser_grid, downsample
-from voxbayes.volume import Volume
+from voxbayes.volume import Grid, Volume
 
 Box = Sequence[Sequence[int | None]]
 _GIVEN = "given"
@@ -57,17 +57,14 @@ def with_spacing(scan: Scan, spacing: np.ndarray) -> Scan:
 
 def _stacked(movie: Scan, spacing: np.ndarray) -> Scan:
     about = movie.description
-    grid, _ = Placement.upright(spacing, _GIVEN).fitted((about.frames, *about.shape))
+    shape = (about.frames, *about.shape)
+    check_size(shape)
+    grid = Grid(shape, spacing, np.zeros(3), np.eye(3)[::-1], _GIVEN)
     note = f"The movie's {about.frames} frames are stacked as parallel slices at the given spacing."
 
     def read(_frame: int) -> Volume:
         check_memory(grid.shape, about.dtype, copies=3)
-        slices = [movie.read(frame) for frame in range(about.frames)]
-        everywhere = np.ones(about.shape, bool)
-        masks = np.stack([everywhere if s.scanned is None else s.scanned for s in slices])
-        voxels = np.stack([picture.voxels for picture in slices]).reshape(grid.shape)
-        scanned = None if masks.all() else masks.reshape(grid.shape)
-        return Volume(voxels, grid, scanned, notes=slices[0].notes)
+        return replace(stacked([movie.read(frame) for frame in range(about.frames)]), grid=grid)
 
-    stacked = replace(about, grid=grid, frames=1, frame_seconds=None, notes=(*about.notes, note))
-    return Scan(stacked, read, movie.check)
+    volume = replace(about, grid=grid, frames=1, frame_seconds=None, notes=(*about.notes, note))
+    return Scan(volume, read, movie.check)

@@ -37,17 +37,19 @@ class Stored(Protocol):
 
 @dataclass(frozen=True)
 class Decoded:
-    """A `Stored` array that a library decodes in one piece."""
+    """A `Stored` array that a library decodes, in one piece or by `parts` of equal size."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    decode: Callable[[], np.ndarray]
+    decode: Callable[[int], np.ndarray]
     check: Callable[[], None] = lambda: None
+    parts: int = 1
 
     def read(self, part: int = 0, parts: int = 1) -> np.ndarray:
-        check_memory(self.shape, self.dtype, copies=2)
-        array = self.decode()
-        return array if parts == 1 else array.reshape(parts, -1)[part].copy()
+        check_memory(self.shape, self.dtype, copies=2 / self.parts)
+        if parts == self.parts:
+            return self.decode(part)
+        return self.decode(0).reshape(parts, -1)[part].copy()
 
 
 def array_scan(

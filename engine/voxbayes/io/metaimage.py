@@ -1,6 +1,5 @@
 """MetaImage: `.mha`, and `.mhd` with its data in other files."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,10 +25,6 @@ _SYNONYMS = {
     "Rotation": "TransformMatrix",
     "ElementByteOrderMSB": "BinaryDataByteOrderMSB",
 }
-
-
-def is_metaimage(head: bytes) -> bool:
-    return bool(re.search(rb"(?m)^\W*(ObjectType|NDims|DimSize)\s*=", head))
 
 
 def open_metaimage(path: Path) -> Scan:

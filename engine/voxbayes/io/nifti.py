@@ -5,7 +5,6 @@ reading a 256³ scan. nibabel writes the header, and is the reference in the tes
 """
 
 import struct
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +14,8 @@ import numpy as np
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import COLOUR, FRAME, SPACE, array_scan, writable
 from voxbayes.io.deflate import write_gzip_arrays
-from voxbayes.io.payload import Encoding, Payload, companion, unpacked
+from voxbayes.io.files import head_of
+from voxbayes.io.payload import Payload, companion
 from voxbayes.io.placement import RAS_TO_LPS, Placement, as_written, mark, padded
 from voxbayes.io.scan import Scan
 from voxbayes.volume import Grid
@@ -42,24 +42,6 @@ _CHANNELS = {128: (3,), 2304: (4,)}
 _MILLIMETRES = {1: 1e3, 3: 1e-3}
 _SECONDS = {8: 1.0, 16: 1e-3, 24: 1e-6}
 _CIFTI_INTENTS = range(3000, 3100)
-
-
-def is_nifti(head: bytes) -> bool:
-    return head[344:348] in (b"n+1\0", b"ni1\0") or head[4:8] in (b"n+2\0", b"ni2\0")
-
-
-def head_of(path: Path) -> tuple[bytes, Encoding]:
-    """The first bytes of a file, unpacked if it is compressed as a whole, and how it is."""
-    with path.open("rb") as file:
-        head = file.read(1024)
-    if not head.startswith((b"\x1f\x8b\x08", b"BZh9")):
-        return head, "raw"
-    encoding: Encoding = "bzip2" if head.startswith(b"BZh") else "gzip"
-    head = b""
-    with closing(unpacked(path, 0, encoding)) as chunks:  # type: ignore[type-var]
-        while len(head) < 1024 and (chunk := next(chunks, None)) is not None:
-            head += chunk
-    return head[:1024], encoding
 
 
 def partner(path: Path, suffix: str) -> Path:

@@ -23,7 +23,7 @@ def open_picture(path: Path) -> Scan:
         shape, name = image.size if turned else image.size[::-1], str(image.format)
     channels = () if mode in _GREY_TYPES else (len(mode),)
 
-    def decode() -> np.ndarray:
+    def decode(_part: int = 0) -> np.ndarray:
         with _opened(path) as image:
             ImageOps.exif_transpose(image, in_place=True)
             return np.array(image if image.mode == mode else image.convert(mode))
@@ -37,7 +37,7 @@ def open_picture(path: Path) -> Scan:
 
 def _opened(path: Path) -> Image.Image:
     try:
-        return Image.open(path, formats=("PNG", "JPEG", "BMP"))
+        return Image.open(path, formats=("PNG", "JPEG", "BMP", "TIFF"))
     except Image.UnidentifiedImageError:
         raise VoxbayesError("the picture's header is cut off or corrupt") from None
     except Image.DecompressionBombError:

@@ -86,5 +86,7 @@ def open_npy(path: Path) -> Scan:
     roles = FRAME * (axes - 3) + SPACE * min(axes, 3) + COLOUR * coloured
     stored: Stored = Payload(payload.files, shape, dtype)
     if fortran:
-        stored = Decoded(shape, dtype, lambda: payload.read().reshape(shape[::-1]).T, payload.check)
+        stored = Decoded(
+            shape, dtype, lambda _: payload.read().reshape(shape[::-1]).T, payload.check
+        )
     return array_scan("NumPy", stored, roles, Placement.unknown(roles.count(SPACE)))

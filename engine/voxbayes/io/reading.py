@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from voxbayes.errors import VoxbayesError
 from voxbayes.io.adjust import Box, cropped, downsampled, with_spacing
 from voxbayes.io.formats import open_path
 from voxbayes.io.raw import RawLayout, open_raw
-from voxbayes.io.scan import Description, Scan, SeveralSeriesError
+from voxbayes.io.scan import Description, Scan, SeveralSeriesError, cause_of
 from voxbayes.volume import Volume
 
 Source = str | os.PathLike[str]
@@ -47,8 +47,8 @@ def load(
         SeveralSeriesError: There is a choice of series, and it was not made.
         VoxbayesError: The input cannot be read; the message names it and the cause.
     """
-    with _explained(source):
-        scan = _adjusted(_open(source, series, raw), frame, spacing, crop, downsample)
+    with _explained(source), ExitStack() as cleanup:
+        scan = _adjusted(_open(source, series, raw, cleanup), frame, spacing, crop, downsample)
         about = scan.description
         if about.needs_series:
             raise SeveralSeriesError(f"{source} holds " + "\n".join(about.lines()), about.series)
@@ -70,14 +70,16 @@ def describe(
     downsample: int | None = None,
 ) -> Description:
     """Say what `load` would give with the same arguments, from the headers where they suffice."""
-    with _explained(source):
-        scan = _adjusted(_open(source, series, raw), frame, spacing, crop, downsample)
+    with _explained(source), ExitStack() as cleanup:
+        scan = _adjusted(_open(source, series, raw, cleanup), frame, spacing, crop, downsample)
         if not scan.description.needs_series:
             scan.check()
         return scan.description
 
 
-def _open(source: Source, series: int | None, raw: RawLayout | str | None) -> Scan:
+def _open(
+    source: Source, series: int | None, raw: RawLayout | str | None, cleanup: ExitStack
+) -> Scan:
     if str(source).startswith(SAMPLE_PREFIX):
         scan = _open_sample(str(source).removeprefix(SAMPLE_PREFIX))
     else:
@@ -88,7 +90,7 @@ def _open(source: Source, series: int | None, raw: RawLayout | str | None) -> Sc
             raise VoxbayesError("it is a pipe or a device, not a file")
         if path.is_file() and not path.stat().st_size:
             raise VoxbayesError("the file is empty")
-        scan = open_path(path, series) if raw is None else open_raw(path, raw)
+        scan = open_path(path, series, cleanup) if raw is None else open_raw(path, raw)
     if series and not scan.description.series:
         raise VoxbayesError(f"it holds one series, number 0, so there is no series {series}")
     return scan
@@ -123,24 +125,11 @@ def _open_sample(name: str) -> Scan:
 
 @contextmanager
 def _explained(source: Source) -> Iterator[None]:
-    """Readers give only the cause, and libraries raise what they like on a damaged file."""
+    """Readers give only the cause; this names the input."""
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     except SeveralSeriesError:
         raise
     except Exception as error:
-        raise VoxbayesError(f"Cannot open {source}: {_cause(error).rstrip('.')}.") from error
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, VoxbayesError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "there is not enough memory"
-    if isinstance(error, ImportError):
-        return f"a library that reads it is not installed properly ({error})"
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror.lower()
-    detail = "".join(c for c in " ".join(str(error).split())[:160] if c.isprintable())
-    return f"it is cut off or corrupt ({detail.rstrip('.') or type(error).__name__})"
+        raise VoxbayesError(f"Cannot open {source}: {cause_of(error).rstrip('.')}.") from error

@@ -1,8 +1,10 @@
 """What every reader returns: a description now, and the voxels on request."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,6 +15,7 @@ from voxbayes.volume import NO_SPACING, Grid, Modality, Volume
 
 MAX_VOXELS = 2**31
 """The most voxels that one frame may have."""
+RAW_IMPORT = "If you know its layout, import it as raw voxels (--raw)"
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,63 @@ class Scan:
     read: Callable[[int], Volume]
     check: Callable[[], None] = lambda: None
     movie: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One of several scans in an input, not yet opened."""
+
+    label: str
+    open: Callable[[], Scan]
+
+
+def choose(choices: Sequence[Choice], number: int | None) -> Scan:
+    """Open the numbered choice. With no number, describe them all."""
+    if len(choices) == 1:
+        return choices[0].open()
+    if number is not None and not 0 <= number < len(choices):
+        raise VoxbayesError(f"there is no series {number}; it has series 0 to {len(choices) - 1}")
+    scans, labels = [], []
+    for choice in choices:
+        try:
+            scans.append(scan := choice.open())
+        except VoxbayesError as error:
+            size, refusal = "cannot be read (choose it to learn why)", error
+        else:
+            frames = scan.description.frames
+            size = _product(scan.description.shape) + f", {frames} frames" * (frames > 1)
+        labels.append(f"{choice.label}, {size}".removeprefix(", "))
+    if number is not None:
+        scan = choices[number].open()
+    elif scans:
+        scan = max(scans, key=lambda scan: math.prod(scan.description.shape))
+    else:
+        raise refusal
+    series = tuple(Series(*pair) for pair in enumerate(labels))
+    return replace(scan, description=replace(scan.description, series=series, chosen_series=number))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which of an input's files is at fault."""
+    try:
+        yield
+    except Exception as error:
+        raise VoxbayesError(f"{path.name}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """Why reading failed, in words: libraries raise what they like on a damaged file."""
+    if isinstance(error, VoxbayesError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    if isinstance(error, ImportError):
+        return f"a library that reads it is not installed properly ({error})"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    detail = "".join(c for c in " ".join(str(error).split())[:160] if c.isprintable())
+    return f"it is cut off or corrupt ({detail.rstrip('.') or type(error).__name__})"
 
 
 def check_size(shape: Sequence[int]) -> None:

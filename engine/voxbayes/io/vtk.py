@@ -38,7 +38,7 @@ def open_vtk(path: Path) -> Scan:
     origin = image.GetOrigin() + steps @ (image.GetExtent()[::2] + inside / 2)
     placement = Placement(steps[:, ::-1], origin, "VTK spacing" if spaced else NO_SPACING)
     roles = SPACE * 3 + "".join(channel_role(size, array.dtype) for size in array.shape[1:])
-    stored = Decoded(shape + array.shape[1:], array.dtype, lambda: array)
+    stored = Decoded(shape + array.shape[1:], array.dtype, lambda _: array)
     return array_scan("VTK" if legacy else "VTK XML image", stored, roles, placement)
 
 

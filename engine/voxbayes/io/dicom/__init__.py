@@ -1,0 +1,1 @@
+"""DICOM: elements -> images -> planes -> series -> volumes."""
