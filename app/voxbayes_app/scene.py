@@ -189,7 +189,7 @@ class Look:
     Attributes:
         probability: Opacity of one sheet against its posterior mean.
         gradient: Opacity against Sobel magnitude, scaled so that the automatic threshold is 0.5.
-        intensity: Opacity against the scan's value, from its darkest to its brightest.
+        intensity: Opacity against the scan's value, scaled in the same way.
         reconstruction: Opacity against the Gaussian model's value.
         opacity: Scales all four, from 0 to 1.
         colour_by: What colours the posterior; depth and plain apply to the other views too.
@@ -197,12 +197,14 @@ class Look:
         shadows: Strength of the soft shadows and ambient occlusion, from 0 to 1.
         normals: With "sobel", the posterior keeps its opacity and colour but is shaded by Sobel's
             normals.
+        bright_only: Show only the boundaries of what is bright, such as vessel walls, and not
+            the outline of the head around them. It needs the scan.
         background: Red, green and blue, from 0 to 1.
     """
 
     probability: Curve = ((0.0, 0.0), (0.3, 0.0), (0.6, 0.7), (0.9, 1.0), (1.0, 1.0))
     gradient: Curve = ((0.0, 0.0), (0.45, 0.0), (0.75, 0.8), (1.0, 1.0))
-    intensity: Curve = ((0.0, 0.0), (0.4, 0.0), (1.0, 0.6))
+    intensity: Curve = ((0.0, 0.0), (0.45, 0.0), (1.0, 0.9))
     reconstruction: Curve = ((0.0, 0.0), (0.15, 0.0), (0.4, 0.8), (1.0, 1.0))
     opacity: float = 1.0
     colour_by: ColourSource = "deviation"
@@ -211,6 +213,7 @@ class Look:
     shadows: float = 0.8
     light: Light = Light()
     normals: Literal["posterior", "sobel"] = "posterior"
+    bright_only: bool = False
     tree_colour: TreeColour = "radius"
     tree_map: ColourMap = "plasma"
     background: Vector = (0.055, 0.06, 0.075)

@@ -154,7 +154,7 @@ class Canvas:
         return image
 
     def _render(self, actors: list[vtkActor], size: Size, background: Vector | None) -> Image.Image:
-        """Hidden actors keep their buffers, and the window only grows, as both are slow to remake."""
+        """Actors are only hidden, and the window only grows, as buffers are slow to make."""
         for actor in (*self._actors.values(), *(c.actor for c in self._casters.values())):
             actor.SetVisibility(actor in actors)
         held = np.maximum(self._window.GetSize(), size)

@@ -221,7 +221,7 @@ def _style(cast: Cast, lens: Lens, length: float, step: float) -> dict[str, Any]
 
 
 def _table(cast: Cast, length: float) -> np.ndarray:
-    """For a cloud, the transfer function gives the opacity of one voxel, and the table of a step."""
+    """A cloud's transfer function is the opacity of one voxel, and its table that of one step."""
     opacity = opacity_table(cast.curve)
     if cast.kind == "cloud":
         crossed = length / np.prod(cast.packed.field.grid.spacing) ** (1 / 3)

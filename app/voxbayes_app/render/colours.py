@@ -29,7 +29,7 @@ _STOPS: dict[str, tuple[tuple[float, Colour], ...]] = {
     ),
     "grey": ((0.0, (245, 245, 245)), (1.0, (70, 70, 70))),
 }
-_DARKEST = 0.15  # lit and shadowed, the dark end of a published map would vanish
+_DARKEST = 0.25  # lit and shadowed, the dark end of a published map would vanish
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from voxbayes_app.render.colours import (
     GREATEST_NORMAL_DEVIATION,
     as_bytes,
 )
+from voxbayes_app.render.thresholds import edge_threshold
 
 if TYPE_CHECKING:
     from voxbayes import Boundaries
@@ -23,7 +24,6 @@ LONGEST_SIDE = 2048
 _BYTES_PER_VOXEL = 11  # five of ours, the driver's copy, and the aids
 _SLAB = 16
 _SAMPLED_SLICES = 16
-_MOST_EDGES = 0.04  # surfaces are thin, so a lower threshold could only add speckle
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +59,31 @@ def solid(grid: Grid) -> Grid:
     )
 
 
-def pack_intensity(volume: Volume, region: np.ndarray | None, brightest: float = 99.9) -> Field:
-    """The scan's values, from its darkest to the percentile `brightest`."""
+def pack_intensity(
+    volume: Volume,
+    region: np.ndarray | None,
+    percentiles: tuple[float, float],
+    threshold: Callable[[np.ndarray], float] | None = None,
+) -> Field:
+    """The scan's values, between two of their percentiles.
+
+    With `threshold`, one end moves in until what that finds in the values lies half-way up.
+    """
     grid, voxels, inside, reduction = _boxed(volume, region)
-    sample = _sample(voxels, inside)
-    low, high = (float(limit) for limit in np.percentile(sample, (0.1, brightest)))
+    sample = _sample(voxels, inside).astype(np.float64)
+    low, high = (float(limit) for limit in np.percentile(sample, percentiles))
     if high <= low:  # nearly all background
         low, high = float(voxels.min()), float(voxels.max())
+    if threshold is not None and low < (middle := threshold(sample)):
+        reach = max(min(middle - low, high - middle), 0.1 * (high - low))
+        low, high = middle - reach, middle + reach
     values = np.empty(grid.shape, np.uint8)
 
     def fill(start: int, stop: int) -> None:
         shifted = np.subtract(voxels[start:stop], low, dtype=np.float32)
         values[start:stop] = as_bytes(shifted / ((high - low) or 1))
+        if threshold is not None:
+            values[start:stop] *= inside[start:stop]
 
     over_slabs(fill, len(values), _SLAB)
     return Field(grid, values, limits=(low, high), reduction=reduction)
@@ -87,7 +100,9 @@ def pack_gradient(volume: Volume, region: np.ndarray | None, smoothing: float = 
     inside = _eroded(inside, 2 + round(2 * smoothing))
     slices = np.unique(np.linspace(0, len(voxels) - 1, _SAMPLED_SLICES + 2).round().astype(int))
     sample = np.concatenate([gradient(k, k + 1)[0][inside[k : k + 1]] for k in slices])
-    greatest = 2 * _threshold(sample if sample.any() else gradient(0, len(voxels))[0].ravel())
+    if not sample.any():
+        sample = gradient(0, len(voxels))[0].ravel()
+    greatest = 2 * edge_threshold(sample, int(np.count_nonzero(inside)), volume.ndim)
     values, attributes = np.empty(grid.shape, np.uint8), np.empty((*grid.shape, 4), np.uint8)
 
     def fill(start: int, stop: int) -> None:
@@ -102,7 +117,7 @@ def pack_model(grid: Grid, reconstruction: np.ndarray) -> Field:
     """A Gaussian reconstruction, shaded by its own gradient."""
     model = Volume(reconstruction, grid)
     present = reconstruction > 0.02 * reconstruction.max()
-    field = pack_intensity(model, present if grid.ndim == 3 else None, brightest=99.5)
+    field = pack_intensity(model, present if grid.ndim == 3 else None, (0, 99.5))
     if grid.ndim == 2:
         return field
     return replace(field, attributes=pack_gradient(model, present).attributes)
@@ -141,6 +156,19 @@ def pack_sheets(result: "Boundaries", chosen: np.ndarray, with_disagreement: boo
     over_slabs(fill, len(values), _SLAB // 2)
     disagreement = extra if with_disagreement else None
     return Field(grid, values, attributes, disagreement, reduction=int(strides.max()))
+
+
+def beside_bright(result: "Boundaries", intensity: Field, least: int) -> np.ndarray:
+    """Which sites have a byte of at least `least` close by, along their normal."""
+    grid, whole = intensity.grid, result.grid
+    points = whole.to_world(np.column_stack(np.unravel_index(result.sites, whole.shape)))
+    index, across = grid.to_index(points), result.site_normal @ grid.direction * grid.spacing
+    across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-30)
+    bright = np.zeros(len(index), bool)
+    for voxels in (-2, -1, 0, 1, 2):
+        near = np.clip((index + voxels * across).round().astype(int), 0, np.array(grid.shape) - 1)
+        bright |= intensity.values[tuple(near.T)] >= least
+    return bright
 
 
 def with_sobel_normals(sheets: Field, volume: Volume) -> Field:
@@ -224,14 +252,3 @@ def _eroded(inside: np.ndarray, voxels: int) -> np.ndarray:
             turned[1:] &= pairs
             turned[:-1] &= pairs
     return inside
-
-
-def _threshold(sizes: np.ndarray) -> float:
-    """Otsu's threshold, raised until no more than a few voxels in a hundred pass it."""
-    if not sizes.any():
-        return 1.0
-    counts, edges = np.histogram(sizes, 256)
-    share = np.cumsum(counts)[:-1] / counts.sum()
-    moment = np.cumsum(counts * edges[1:]) / counts.sum()
-    between = (moment[-1] * share - moment[:-1]) ** 2 / np.maximum(share * (1 - share), 1e-12)
-    return float(max(edges[1 + between.argmax()], np.quantile(sizes, 1 - _MOST_EDGES)))

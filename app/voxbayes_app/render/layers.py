@@ -19,11 +19,13 @@ from voxbayes_app.render.cuts import erased, is_kept
 from voxbayes_app.render.fields import Field
 from voxbayes_app.render.patches import Hull, hull_of
 from voxbayes_app.render.study import Study, box_corners
+from voxbayes_app.render.thresholds import echo_threshold, vessel_threshold
 from voxbayes_app.scene import VIEW_QUANTITY, Curve, Cuts, Look, Plane, Scene, Vector, View
 
 Kind = Literal["sheets", "cloud", "projection"]
 _SMOOTHING = 1.5  # voxels
 _CUT_OFF_STEP = 12  # of 255; sheets are packed again only when the cut-off passes a step
+_BRIGHT = 128  # the automatic threshold
 _EVERY_SHEET: Curve = ((0.0, 0.95), (1.0, 1.0))
 
 
@@ -79,15 +81,16 @@ def field_of(study: Study, scene: Scene, view: View) -> Field:
         return study.cached(
             view, None, lambda: fields.pack_gradient(study.scan, study.region, smoothing)
         )
-    # An angiogram's brightest voxels are its subject, so fewer of them may saturate.
-    brightest = 99.97 if study.modality == "angiography" else 99.8
-    return study.cached(
-        "intensity",
-        None,
-        lambda: fields.pack_intensity(
-            study.scan, study.region if solid else study.scan.scanned, brightest
-        ),
-    )
+    # An angiogram's subject is its few brightest voxels.
+    sparse = solid and study.modality == "angiography"
+    percentiles = (50, 99.97) if sparse else (0.1, 99.8)
+    threshold = vessel_threshold if sparse else echo_threshold
+    region = study.region if solid else study.scan.scanned
+    if view == "intensity" and solid:
+        return study.cached(
+            view, None, lambda: fields.pack_intensity(study.scan, region, percentiles, threshold)
+        )
+    return study.cached("mip", None, lambda: fields.pack_intensity(study.scan, region, percentiles))
 
 
 def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
@@ -135,17 +138,29 @@ def _curve(scene: Scene, view: View) -> Curve:
     return scene.look.curve(VIEW_QUANTITY.get(view, "intensity"))
 
 
+def shown_sites(study: Study, scene: Scene, least: float) -> np.ndarray:
+    """Which sites are drawn: those of the scene's draw, or else whose mean is above `least`."""
+    result = study.boundaries
+    assert result is not None
+    chosen = result.site_mean > least if scene.draw is None else result.site_draw(scene.draw)
+    if scene.look.bright_only and study.volume is not None and study.grid.ndim == 3:
+        intensity = field_of(study, scene, "intensity")
+        chosen &= study.cached(
+            "bright", result, lambda: fields.beside_bright(result, intensity, _BRIGHT)
+        )
+    return chosen
+
+
 def _sheets(study: Study, scene: Scene) -> Field:
     result, look = study.boundaries, scene.look
     assert result is not None
     cut_off = least_visible(look.probability) // _CUT_OFF_STEP * _CUT_OFF_STEP / 255
     with_disagreement = look.colour_by == "disagreement"
-
-    def pack() -> Field:
-        chosen = result.site_mean > cut_off if scene.draw is None else result.site_draw(scene.draw)
-        return fields.pack_sheets(result, chosen, with_disagreement)
-
-    sheets = study.cached("posterior", (result, cut_off, scene.draw, with_disagreement), pack)
+    sheets = study.cached(
+        "posterior",
+        (result, cut_off, scene.draw, look.bright_only, with_disagreement),
+        lambda: fields.pack_sheets(result, shown_sites(study, scene, cut_off), with_disagreement),
+    )
     if look.normals == "posterior" or study.grid.ndim == 2:
         return sheets
     return study.cached("swapped", sheets, lambda: fields.with_sobel_normals(sheets, study.scan))

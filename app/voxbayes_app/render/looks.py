@@ -14,8 +14,9 @@ from voxbayes_app.scene import Light, Look
 _KIND = "preset"
 _ANGIOGRAPHY = Look(
     probability=((0.0, 0.0), (0.4, 0.0), (0.7, 1.0), (1.0, 1.0)),
-    intensity=((0.0, 0.0), (0.3, 0.0), (0.6, 0.8), (1.0, 1.0)),
+    intensity=((0.0, 0.0), (0.48, 0.0), (0.7, 0.8), (1.0, 1.0)),
     shadows=0.5,
+    bright_only=True,
 )
 BUILT_IN_PRESETS: dict[str, Look] = {
     "Ultrasound": Look(),

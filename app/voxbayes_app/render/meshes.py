@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from voxbayes.vessels.result import Branch, Features, Vessels
 
 HIGHLIGHT: Colour = (110, 255, 235)
-_SIDES = 10
+_SIDES = 12
 _CAP = np.radians([90, 60, 30])  # the latitudes of the rings that round off an end
 # The Okabe-Ito colours, which stay apart with every kind of colour vision.
 _DISTINCT: tuple[Colour, ...] = (
@@ -92,7 +92,9 @@ def tree_mesh(vessels: "Vessels", look: Look, thin: bool) -> tuple[Mesh, Legend 
 def highlight_mesh(vessels: "Vessels", index: int, thin: bool) -> Mesh:
     """A sleeve over one branch."""
     branch = vessels.branches[index]
-    radii = 1.1 * drawn_radii(branch, vessels.grid, thin) + 0.3 * vessels.grid.spacing.min()
+    radii = (2 if thin else 1.1) * drawn_radii(
+        branch, vessels.grid, thin
+    ) + 0.3 * vessels.grid.spacing.min()
     return _tube(branch.points, radii, np.tile(np.uint8(HIGHLIGHT), (len(radii), 1)))
 
 
@@ -113,11 +115,14 @@ def feature_mesh(features: "Features", ndim: int) -> tuple[Mesh, Legend]:
     longest = np.minimum(longest, chosen.block_sizes / 3)
     middle = np.minimum(middle, longest)
     shortest = np.minimum(shortest, middle) if ndim == 3 else middle
+    # The weak planes of a head's outline would hide all that is in it.
+    strong = np.quantile(chosen.amplitudes, 0.98) if len(chosen) else 1.0
+    size = np.clip(chosen.amplitudes / strong * 2, 0.1, 1)
     shapes = np.array(
         [
             (1.2 * longest, 0.6 * shortest, 0.6 * shortest),
-            (middle, middle, 0.15 * shortest),
-            (longest, middle, shortest),
+            size * (middle, middle, 0.15 * shortest),
+            size * (longest, middle, shortest),
         ]
     )
     radii = np.maximum(shapes[chosen.classes, :, np.arange(len(chosen))], 1e-6)[:, None]
@@ -138,7 +143,7 @@ def _tube(points: np.ndarray, radii: np.ndarray, colours: np.ndarray) -> Mesh:
     """Rings around a centreline, with round ends so that branches join with no gap."""
     # A wide tube needs few rings, and close ones would fold through each other in a bend.
     steps = np.linalg.norm(np.diff(points, axis=0), axis=1) / np.maximum(radii[1:], 1e-9)
-    rows = np.unique(np.floor(np.cumsum(np.append(0, steps)) / 0.8), return_index=True)[1]
+    rows = np.unique(np.floor(np.cumsum(np.append(0, steps)) / 0.5), return_index=True)[1]
     rows = np.append(rows[:-1] if len(rows) > 1 else rows, len(points) - 1)
     tangents = np.gradient(points[rows], axis=0)
     tangents[~tangents.any(axis=1)] = (1, 0, 0)

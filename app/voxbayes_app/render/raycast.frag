@@ -89,13 +89,16 @@ float leap(float t, float end) {
 }
 
 // The hardware would average n with -n, so each corner is turned to agree before it is added.
-void addCorner(vec3 voxel, float weight, inout vec3 normal, inout vec2 rest) {
+void addCorner(vec3 voxel, float weight, inout vec3 normal, inout vec3 sums) {
   vec4 bytes = textureLod(attributes, (voxel + 0.5) * texel, 0.0);
+#ifdef SHEETS
+  if (bytes.z == 0.0) weight = 0.0; // beyond the sheet's reach
+#endif
   vec2 folded = bytes.xy * (255.0 / 127.0) - 1.0;
   vec3 axis = vec3(folded.x + folded.y, folded.x - folded.y, 0.0);
   axis.z = 2.0 - abs(axis.x) - abs(axis.y);
   normal += (dot(axis, normal) < 0.0 ? -weight : weight) * axis;
-  rest += weight * bytes.zw;
+  sums += weight * vec3(bytes.zw, 1.0);
 }
 
 // The unit normal on the viewer's side; `rest` is the probability and the normal's deviation.
@@ -109,11 +112,12 @@ vec3 normalAt(float t, out vec2 rest) {
   float low = least(f);
   float middle = f.x + f.y + f.z - high - low;
   vec3 normal = vec3(0.0);
-  rest = vec2(0.0);
-  addCorner(voxel, 1.0 - high, normal, rest);
-  addCorner(voxel + min(ahead, 1.0 - ahead.zxy), high - middle, normal, rest);
-  addCorner(voxel + max(ahead, 1.0 - ahead.zxy), middle - low, normal, rest);
-  addCorner(voxel + 1.0, low, normal, rest);
+  vec3 sums = vec3(0.0);
+  addCorner(voxel, 1.0 - high, normal, sums);
+  addCorner(voxel + min(ahead, 1.0 - ahead.zxy), high - middle, normal, sums);
+  addCorner(voxel + max(ahead, 1.0 - ahead.zxy), middle - low, normal, sums);
+  addCorner(voxel + 1.0, low, normal, sums);
+  rest = sums.xy / max(sums.z, 1e-6);
   return normalize((dot(normal, toViewer) < 0.0 ? -normal : normal) + 1e-6 * toViewer);
 }
 
@@ -195,6 +199,7 @@ vec4 castRay(float t, float end) {
   float counted = 0.0;        // the opacity already given to the sheet that the ray is in
   do {
     float peak = 0.0;
+    float entered = t;
     float hit = t;
     float closeness = 0.0;
     float moved = 0.0;
@@ -209,14 +214,12 @@ vec4 castRay(float t, float end) {
       do {
         float before = closeness;
         closeness = t < end ? valueAt(t) : 0.0;
-        if (closeness >= SOLID) {
-          hit = t - moved * (closeness - SOLID) / (closeness - before);
-          peak = SOLID;
-        } else if (closeness > max(peak, EDGE) && counted == 0.0) {
-          hit = t;
-          peak = closeness;
-        } else if (closeness < EDGE) {
-          counted = 0.0;
+        vec2 crossed = t - moved * clamp((closeness - vec2(EDGE, SOLID)) / max(closeness - before, 1e-4), 0.0, 1.0);
+        if (closeness < EDGE) counted = 0.0;
+        if (closeness > max(peak, counted > 0.0 ? SOLID : EDGE)) {
+          if (peak == 0.0) entered = crossed.x;
+          hit = crossed.y;
+          peak = min(closeness, SOLID);
         }
         found = peak == SOLID || (peak > 0.0 && closeness < EDGE);
         moved = max(1.0, ceil((SOLID - closeness) / rise));
@@ -224,6 +227,7 @@ vec4 castRay(float t, float end) {
       } while (!found && closeness > 0.0);
     } while (!found && t < end);
 
+    hit -= min(0.5 * (hit - entered), 2.0 / style.w); // at an outline, this side of where it turns
     vec2 rest;
     vec3 normal = normalAt(hit, rest);
     float share = colourMix.x * 2.0 * sqrt(max(rest.x - rest.x * rest.x, 0.0)) + colourMix.y * rest.y + colourMix.w * depthShare(hit);
@@ -267,7 +271,7 @@ vec4 castRay(float t, float end) {
     vec3 normal = normalAt(centre, unused);
     add(ray, sums.x, colour, normal, shading(normal, 0.0), centre);
 #else
-    add(ray, sums.x, colour, toViewer, vec2(sums.z / sums.x, 0.0), centre);
+    add(ray, sums.x, colour, toViewer, vec2(sums.z / sums.x * (1.0 - 0.5 * depthShare(centre)), 0.0), centre);
 #endif
   } while (t < end && ray.alpha < OPAQUE);
   return finish(ray);

@@ -21,6 +21,7 @@ from voxbayes.threads import thread_count
 from voxbayes_app.render import MESH_SUFFIXES
 from voxbayes_app.render.colours import colour_table, least_visible, surface_shares
 from voxbayes_app.render.cuts import is_kept
+from voxbayes_app.render.layers import shown_sites
 from voxbayes_app.render.shapes import poly_data
 from voxbayes_app.render.study import Study, complete, part_of
 from voxbayes_app.render.targets import staged_export
@@ -56,7 +57,8 @@ def save_boundary_mesh(
             raise VoxbayesError("This result folder holds no boundaries. Open the scan itself.")
         report = Reporter(progress, cancel)
         report("Meshing", 0.6)
-        chosen = np.flatnonzero(result.site_mean * 255 >= least_visible(scene.look.probability))
+        least = (least_visible(scene.look.probability) - 1) / 255
+        chosen = np.flatnonzero(shown_sites(done, scene, least))
         points, triangles, sites = boundary_mesh(result, chosen)
         triangles = triangles[is_kept(points, scene.cuts, study.grid)[triangles].all(axis=1)]
         if not len(triangles):
