@@ -66,7 +66,7 @@ def run_batch(
 ) -> Tally:
     """Make every output that `folder` lacks. `report` gets one line for each, and each failure."""
     folder = folder.expanduser().absolute()
-    reading.keywords()  # a mistyped option is refused once, not for every scan
+    reading.keywords()  # options that do not go together are refused once, not for every scan
     check_target(folder / RECEIPTS, overwrite=True, folder=True)
     summary, statuses = Summary(folder, sharing.overwrite), Counter[str]()
     sources = list(dict.fromkeys(absolute(source) for source in sources))

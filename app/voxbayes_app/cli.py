@@ -1,18 +1,21 @@
-"""The `voxbayes` command: thin commands over the engine and the renderer."""
+"""The `voxbayes` command: thin commands over the engine and the renderer.
+
+A command's parameters are its arguments: a group from `options`, or a name in `_ARGUMENTS`.
+It uses `argparse` because Typer's imports alone take half of the time allowed for `info`.
+"""
 
 import gc
+import inspect
 import json
 import os
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
-from difflib import get_close_matches
+from argparse import ArgumentParser, HelpFormatter
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Literal, NoReturn
-
-import typer
-from typer import Argument, Option
+from typing import Any, NoReturn
 
 from voxbayes import __version__
 from voxbayes.errors import VoxbayesError
@@ -22,63 +25,39 @@ from voxbayes_app.options import (
     Drawing,
     Estimating,
     Fitting,
-    Overwrite,
     Reading,
+    Running,
     Sharing,
-    Threads,
-    grouped,
+    add_group,
     join_lists,
 )
 
-DEFAULT_INPUT = "sample:fetus"
-INTERRUPTED = 130
-_INPUT_HELP = "A scan file, a DICOM folder, sample:fetus, sample:organ or sample:angiogram."
-_SHOWN_HELP = f"{_INPUT_HELP} Or a saved scene or result folder."
-
-Scan = Annotated[str, Argument(metavar="INPUT", help=_INPUT_HELP)]
-Shown = Annotated[str, Argument(metavar="INPUT", help=_SHOWN_HELP)]
-Scans = Annotated[list[str], Argument(metavar="INPUT...", help="Scan files or DICOM folders.")]
-Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to make.")]
-File = Annotated[Path, Option("--output", "-o", metavar="FILE", help="The file to write.")]
-
-# Rich's help and tracebacks would treble the start-up time.
-app = typer.Typer(
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-batch_app = typer.Typer(
-    help="Run one job over many scans, or all frames of a 4D scan.\n\n"
-    "Every frame is done unless --frame picks one. DIR/summary.csv says which output is whose, "
-    "and the same command again does only what is missing.",
-    subcommand_metavar="JOB INPUT... -o DIR",
-)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"voxbayes {__version__}")
-        raise typer.Exit
+MISUSED, INTERRUPTED = 2, 130
+_ABOUT = """Bayesian boundary rendering and vessel trees for 3D ultrasound and MR angiography.
+`voxbayes [INPUT]` opens the window; with no input, on a simulated fetus. For research use only."""
+_ABOUT_BATCH = """Run one job over many scans, or all frames of a 4D scan.
+Every frame is done unless --frame picks one. DIR/summary.csv says which output is whose, and the
+same command again does only what is missing."""
+_SCAN = "a scan file, a DICOM folder, sample:fetus, sample:organ or sample:angiogram"
+_SHOWN = f"{_SCAN}; or a saved scene or result folder"
+_OUTPUT = {"flags": ("-o", "--output"), "type": Path, "required": True}
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "scan": {"metavar": "INPUT", "help": _SCAN},
+    "shown": {"metavar": "INPUT", "help": _SHOWN},
+    "opened": {"metavar": "INPUT", "help": _SHOWN, "nargs": "?", "default": "sample:fetus"},
+    "scans": {"metavar": "INPUT", "help": "scan files or DICOM folders", "nargs": "+"},
+    "file": {**_OUTPUT, "metavar": "FILE", "help": "the file to write"},
+    "folder": {**_OUTPUT, "metavar": "DIR", "help": "the folder to make"},
+    "ending": {
+        "flags": ("--format",),
+        "choices": ("png", "tif", "jpg", "mp4", "gif", "vtp", "ply", "vtk", "stl"),
+        "default": "png",
+        "help": "what to write (default: png)",
+    },
+}
 
 
-@app.callback()
-def _voxbayes(
-    _version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Bayesian boundary rendering and vessel trees for 3D ultrasound and MR angiography.
-
-    `voxbayes [INPUT]` opens the window; with no input, on a simulated fetus. For research use only.
-    """
-
-
-@app.command("open")
-@grouped
-def open_window(
-    source: Shown = DEFAULT_INPUT, *, reading: Reading, threads: Threads = None
-) -> None:
+def open_window(opened: str, reading: Reading) -> None:
     """Open the window (the default command).
 
     With no display, write the comparison picture into the current folder.
@@ -86,98 +65,70 @@ def open_window(
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         names = ("voxbayes-comparison" + (f"-{n}" if n > 1 else "") + ".png" for n in count(1))
         target = Path(next(name for name in names if not os.path.lexists(name)))
-        _run(RenderJob(Drawing(), Estimating()), Input(source, reading), target, False, threads)
-        print("There is no display, so the window's comparison was written as that picture.")
+        render(opened, target, Drawing(), Estimating(), reading, Running())
+        print("There is no display, so that picture of the comparison stands in for the window.")
         return
     from voxbayes_app.gui import launch
 
-    _limit_threads(threads)
     terminal.restore_signals()  # an exception raised inside a Qt slot aborts the process
-    raise typer.Exit(launch(source, **reading.keywords()))
+    raise SystemExit(launch(opened, **reading.keywords()))
 
 
-@app.command()
-@grouped
 def render(
-    source: Shown,
-    output: File,
+    shown: str,
+    file: Path,
     drawing: Drawing,
     estimating: Estimating,
     reading: Reading,
-    overwrite: Overwrite = False,
-    threads: Threads = None,
+    running: Running,
 ) -> None:
     """Draw a picture, movie or mesh, with no display.
 
     The output's ending chooses: .png, .tif or .jpg; .mp4 or .gif; .vtp, .ply, .vtk or .stl.
     """
-    _run(RenderJob(drawing, estimating), Input(source, reading), output, overwrite, threads)
+    _run(RenderJob(drawing, estimating), Input(shown, reading), file, running)
 
 
-@app.command()
-@grouped
 def boundaries(
-    source: Scan,
-    output: Folder,
-    estimating: Estimating,
-    reading: Reading,
-    overwrite: Overwrite = False,
-    threads: Threads = None,
+    scan: str, folder: Path, estimating: Estimating, reading: Reading, running: Running
 ) -> None:
     """Estimate the boundary and its normal, with their deviations."""
-    _run(BoundariesJob(estimating), Input(source, reading), output, overwrite, threads)
+    _run(BoundariesJob(estimating), Input(scan, reading), folder, running)
 
 
-@app.command()
-@grouped
-def vessels(
-    source: Scan,
-    output: Folder,
-    fitting: Fitting,
-    reading: Reading,
-    overwrite: Overwrite = False,
-    threads: Threads = None,
-) -> None:
+def vessels(scan: str, folder: Path, fitting: Fitting, reading: Reading, running: Running) -> None:
     """Trace and measure the vessel tree."""
-    _run(VesselsJob(fitting), Input(source, reading), output, overwrite, threads)
+    _run(VesselsJob(fitting), Input(scan, reading), folder, running)
 
 
-@app.command()
-@grouped
-def info(source: Scan, reading: Reading) -> None:
+def info(scan: str, reading: Reading) -> None:
     """Show a scan's size, spacing, orientation, frames and series.
 
     For a result folder, show the record of its run.
     """
-    scan = Input(source, reading)
-    if scan.saved and scan.saved.name == "run.json":
-        from voxbayes.io.run_record import read_run
+    from voxbayes.io.run_record import FILE_NAME, read_run
 
-        print(json.dumps(read_run(scan.saved.parent), indent=2))
+    if Path(scan, FILE_NAME).is_file():
+        print(json.dumps(read_run(scan), indent=2))
     else:
-        print("\n".join(scan.description.lines()))
+        print("\n".join(Input(scan, reading).description.lines()))
 
 
-@app.command()
-@grouped
-def convert(source: Scan, output: File, reading: Reading, overwrite: Overwrite = False) -> None:
-    """Write one frame as NRRD, NIfTI or MetaImage, geometry intact.
+def convert(scan: str, file: Path, reading: Reading, running: Running) -> None:
+    """Write one frame as NRRD, NIfTI or MetaImage, with its geometry.
 
     The output's ending chooses: .nrrd or .nhdr; .nii or .nii.gz; .mha or .mhd.
     """
     from voxbayes.io import check_save, save
 
-    check_save(output, overwrite=overwrite, inputs=[source])
-    scan = Input(source, reading)
-    save(scan.volume, output, overwrite=overwrite, inputs=[source])
-    for note in scan.notes:
-        terminal.note(note)
-    print(f"Wrote {output}")
+    check_save(file, overwrite=running.overwrite, inputs=[scan])
+    source = Input(scan, reading)
+    save(source.volume, file, overwrite=running.overwrite, inputs=[scan])
+    _finish(file, source.notes)
 
 
-@app.command()
 def doctor() -> None:
-    """Check OpenGL, the display and the libraries."""
+    """Check OpenGL, the display and the libraries, and name the remedies."""
     from voxbayes_app.render import diagnose
 
     checks = diagnose()
@@ -191,63 +142,66 @@ def doctor() -> None:
         raise VoxbayesError(f"This needs mending: {', '.join(failed)}.")
 
 
-app.add_typer(batch_app, name="batch")
-
-
-@batch_app.command("boundaries")
-@grouped
 def batch_boundaries(
-    sources: Scans, output: Folder, estimating: Estimating, reading: Reading, sharing: Sharing
+    scans: list[str], folder: Path, estimating: Estimating, reading: Reading, sharing: Sharing
 ) -> None:
     """A folder of boundary maps for each scan and frame."""
-    _run_batch(BoundariesJob(estimating), sources, output, reading, sharing)
+    _run_batch(BoundariesJob(estimating), scans, folder, reading, sharing)
 
 
-@batch_app.command("vessels")
-@grouped
 def batch_vessels(
-    sources: Scans, output: Folder, fitting: Fitting, reading: Reading, sharing: Sharing
+    scans: list[str], folder: Path, fitting: Fitting, reading: Reading, sharing: Sharing
 ) -> None:
     """A folder of vessel files for each scan and frame."""
     fitting = replace(fitting, mask=fitting.mask and absolute(fitting.mask))
-    _run_batch(VesselsJob(fitting), sources, output, reading, sharing)
+    _run_batch(VesselsJob(fitting), scans, folder, reading, sharing)
 
 
-@batch_app.command("pictures", hidden=True)
-@batch_app.command("render")
-@grouped
 def batch_render(
-    sources: Scans,
-    output: Folder,
-    *,
-    file_type: Annotated[
-        Literal["png", "tif", "jpg", "mp4", "gif", "vtp", "ply", "vtk", "stl"],
-        Option("--format", help="What to write."),
-    ] = "png",
+    scans: list[str],
+    folder: Path,
+    ending: str,
     drawing: Drawing,
     estimating: Estimating,
     reading: Reading,
     sharing: Sharing,
 ) -> None:
     """A picture for each scan and frame, scene or result folder."""
-    _run_batch(RenderJob(drawing, estimating, f".{file_type}"), sources, output, reading, sharing)
+    _run_batch(RenderJob(drawing, estimating, f".{ending}"), scans, folder, reading, sharing)
 
 
-def _limit_threads(threads: int | None) -> None:
-    if threads is not None:
-        os.environ["NUMBA_NUM_THREADS"] = str(threads)
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "open": open_window,
+    "render": render,
+    "boundaries": boundaries,
+    "vessels": vessels,
+    "info": info,
+    "convert": convert,
+    "doctor": doctor,
+}
+_BATCH_JOBS: dict[str, Callable[..., None]] = {
+    "boundaries": batch_boundaries,
+    "vessels": batch_vessels,
+    "render": batch_render,
+    "pictures": batch_render,
+}
 
 
-def _run(job: Job, scan: Input, target: Path, overwrite: bool, threads: int | None) -> None:
-    _limit_threads(threads)
+def _run(job: Job, scan: Input, target: Path, running: Running) -> None:
     with terminal.progress_bar() as progress:
         from voxbayes_app.compilation import on_compilation
 
         on_compilation(terminal.announce_compilation)
-        outcome = job.run(scan, target, overwrite, progress)
-    for note in outcome.notes:
+        outcome = job.run(scan, target, running.overwrite, progress)
+    if outcome.sentence:
+        print(outcome.sentence)
+    _finish(target, outcome.notes)
+
+
+def _finish(target: Path, notes: Sequence[str]) -> None:
+    for note in notes:
         terminal.note(note)
-    print(f"{outcome.sentence}\nWrote {target}".strip())
+    print(f"Wrote {target}")
 
 
 def _run_batch(
@@ -262,37 +216,88 @@ def _run_batch(
     print(tally)
 
 
-def _with_command(words: list[str]) -> list[str]:
-    """`voxbayes scan.nii` means `voxbayes open scan.nii`; a mistyped command stays an error."""
-    commands = [c.name or getattr(c.callback, "__name__", "") for c in app.registered_commands]
-    commands += ["batch", "-h", "--help", "--version"]
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        layout = partial(HelpFormatter, max_help_position=30)
+        super().__init__(**settings, allow_abbrev=False, formatter_class=layout)
+
+    def error(self, message: str) -> NoReturn:
+        terminal.say(f"Error: {message}. See `{self.prog} --help`.")
+        raise SystemExit(MISUSED)
+
+
+def _add_commands(parser: ArgumentParser, commands: dict[str, Callable], word: str) -> Any:
+    choices = parser.add_subparsers(metavar=word, required=True)
+    for name, function in commands.items():
+        about = inspect.getdoc(function) or ""
+        command = choices.add_parser(name, help=about.splitlines()[0], description=about)
+        command.set_defaults(command=function)
+        usage = ["%(prog)s"]
+        for parameter, kind in inspect.get_annotations(function).items():
+            if is_dataclass(kind):
+                add_group(command, kind)
+            elif spec := dict(_ARGUMENTS.get(parameter, {})):
+                if flags := spec.pop("flags", ()):
+                    spec["dest"] = parameter
+                if command.add_argument(*flags or [parameter], **spec).required:
+                    usage += [*flags[:1], spec["metavar"] + "..." * ("nargs" in spec)]
+                elif not flags:
+                    usage.append(f"[{spec['metavar']}]")
+        command.usage = " ".join([*usage, "[options]"])
+    return choices
+
+
+def _parse(words: list[str]) -> dict[str, Any]:
+    parser = _Parser(prog="voxbayes", description=_ABOUT)
+    parser.add_argument("--version", action="version", version=f"voxbayes {__version__}")
+    commands = _add_commands(parser, _COMMANDS, "COMMAND")
+    batch = commands.add_parser(
+        "batch", help=_ABOUT_BATCH.splitlines()[0], description=_ABOUT_BATCH
+    )
+    _add_commands(batch, _BATCH_JOBS, "JOB")
     first = words[0] if words else ""
-    mistyped = first.isalpha() and not Path(first).exists() and get_close_matches(first, commands)
-    return words if first in commands or mistyped else ["open", *words]
+    mistyped = len(words) > 1 and first.isalpha() and not Path(first).exists()
+    if not (mistyped or first in (*commands.choices, "-h", "--help", "--version")):
+        words = ["open", *words]
+    return vars(parser.parse_args(words))
+
+
+def _carry_out(values: dict[str, Any]) -> None:
+    if values.get("threads") and "workers" not in values:
+        os.environ["NUMBA_NUM_THREADS"] = str(values["threads"])
+    arguments = {}
+    for name, parameter in inspect.signature(values["command"]).parameters.items():
+        if name in _ARGUMENTS:
+            arguments[name] = values[name]
+        else:
+            group = parameter.annotation
+            arguments[name] = group(
+                **{option.name: values[option.name] for option in fields(group)}
+            )
+    values["command"](**arguments)
+    sys.stdout.flush()
 
 
 def run(words: Sequence[str]) -> int:
     """Carry out one command line, and return its exit status."""
     try:
-        words = _with_command(join_lists(words))
-        status = app(words, prog_name="voxbayes", standalone_mode=False) or 0
-        sys.stdout.flush()
+        _carry_out(_parse(join_lists(words)))
+    except SystemExit as stop:
+        return int(stop.code or 0)
     except KeyboardInterrupt:
-        status = INTERRUPTED
-    except typer.TyperException as error:
-        command = getattr(getattr(error, "ctx", None), "command_path", "voxbayes")
-        terminal.say(f"Error: {error.format_message()} See `{command} --help`.")
-        return error.exit_code
+        terminal.say("Interrupted. Nothing half-written was left.")
+        return INTERRUPTED
+    except BrokenPipeError:  # as in `voxbayes info scan.nii | head -1`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except Exception as error:
         terminal.say(f"Error: {terminal.explain(error)}")
         return 1
-    if status == INTERRUPTED:
-        terminal.say("Interrupted. Nothing half-written was left.")
-    return status
+    return 0
 
 
 def main() -> NoReturn:
     terminal.prepare_process()
     status = run(sys.argv[1:])
-    gc.freeze()  # collecting Numba's and VTK's objects at exit would take 0.2 s
+    gc.freeze()  # spares the exit a last search of Numba's and VTK's objects
     sys.exit(status)
