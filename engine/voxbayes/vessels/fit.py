@@ -16,14 +16,14 @@ from voxbayes.vessels.network import BACKGROUND, FIT, Network, as_graph
 from voxbayes.vessels.parameters import VesselParameters, memory_needed
 from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.result import Branch, Polarity, Vessels
-from voxbayes.vessels.ridges import Beads, find_beads, scale_space, thin_out
+from voxbayes.vessels.ridges import Beads, clear_of_clutter, find_beads, scale_space, thin_out
 from voxbayes.vessels.search import Search, prepare
 from voxbayes.vessels.tracing import trace
 from voxbayes.vessels.tubes import voxels_near
 from voxbayes.volume import Volume, as_volume
 
 _WIDEST = 16.0
-_LEAST, _GROW = 0.5, 0.0
+_LEAST, _GROW = 0.7, 0.03
 
 
 def fit_vessels(
@@ -70,7 +70,9 @@ def fit_vessels(
     beads = beads[search.allows(beads.points)]
     found: Polarity = _polarity(beads) if polarity == "auto" else polarity
     sign = 1.0 if found == "bright" else -1.0
-    beads = thin_out(beads[sign * beads.strengths > 0], search.image)
+    wanted = sign * beads.strengths > 0
+    beads, opposite = thin_out(beads[wanted], search.image), beads[~wanted]
+    
 
     report("Fitting Gaussians", 0.25)
     features, blocks = fit_features(
@@ -78,8 +80,9 @@ def fit_vessels(
     )
     report("Tracing vessels", 0.5)
     beads = beads[~in_sheets(beads, features, search)]
+    evidence = clear_of_clutter(beads, opposite, search.image.ndim)
     fit, shares = TubeFit(search.image, sign, 1.2 * widest), iter(np.linspace(0.55, 0.9, 12))
-    network = trace(beads, scales, fit, lambda: report("Tracing vessels", float(next(shares, 0.9))))
+    network = trace(beads, evidence, scales, fit, lambda: report("Tracing vessels", float(next(shares, 0.9))))
     del scales
 
     report("Measuring", 0.92)

@@ -1,7 +1,7 @@
 """String beads into a network by their position, direction, radius and the image between them."""
 
 import numpy as np
-from scipy import ndimage, spatial
+from scipy import spatial
 from scipy.sparse import csgraph
 
 from voxbayes.threads import over_slabs
@@ -21,10 +21,10 @@ from voxbayes.vessels.ridges import Beads, Scale
 
 _NEIGHBOURS = 8
 _PEAK = 0.8  # a vessel's height in the blurred image, over its strength
-_DIP, _REACH, _BENDW, _DIPW = 0.6, 2.5, 2.0, 3.0
+_DIP, _REACH, _BENDW, _DIPW = 0.75, 2.5, 2.0, 3.0
 
 
-def link(beads: Beads, scales: list[Scale], sign: float) -> Network:
+def link(beads: Beads, evidence: np.ndarray, scales: list[Scale], sign: float) -> Network:
     """The cheapest forest over the beads, and the links that close true loops."""
     pairs = _neighbours(beads)
     chords = beads.points[pairs[:, 1]] - beads.points[pairs[:, 0]]
@@ -44,14 +44,14 @@ def link(beads: Beads, scales: list[Scale], sign: float) -> Network:
 
     forest = csgraph.minimum_spanning_tree(as_graph(pairs, costs, len(beads))).tocoo()
     links = np.column_stack([forest.row, forest.col]).astype(np.int64)
-    closing = _onward(pairs, costs, cosines) & (dips < _DIP / 2)
+    closing = _onward(pairs, costs, cosines) & (dips < 0.35)
     links = close_loops(
         beads.points, beads.radii, links, pairs[closing][np.argsort(costs[closing])]
     )
 
     table = np.zeros((len(beads), COLUMNS))
     strengths = np.abs(beads.strengths)
-    table[:, POINT], table[:, SCORE] = beads.points, beads.scores
+    table[:, POINT], table[:, SCORE] = beads.points, evidence
     table[:, LOG_RADIUS] = np.log(beads.radii**2 - 0.5) / 2
     table[:, LOG_CONTRAST] = np.log(strengths * (1.4 + 1 / beads.radii**2))
     table[:, BACKGROUND] = sign * beads.values - _PEAK * strengths
@@ -92,12 +92,9 @@ def _dips(beads: Beads, pairs: np.ndarray, scales: list[Scale], sign: float) -> 
         part = pairs[start:stop]
         values = np.empty((len(part), len(shares)))
         for number, scale in enumerate(scales):
-            here, level = beads.scales[part[:, 0]] == number, scale.level
-            ends = (beads.points[part[here]] - level.origin) / level.step
-            path = (1 - shares) * ends[:, :1] + shares * ends[:, 1:]
-            values[here] = (
-                sign * ndimage.map_coordinates(level.values, path.T, order=1, mode="nearest").T
-            )
+            here = beads.scales[part[:, 0]] == number
+            ends = beads.points[part[here]]
+            values[here] = sign * scale.level.at((1 - shares) * ends[:, :1] + shares * ends[:, 1:])
         sunk = values[:, [0, -1]].min(axis=1) - values.min(axis=1)
         return sunk / (_PEAK * np.abs(beads.strengths[part]).min(axis=1))
 

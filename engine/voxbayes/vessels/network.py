@@ -10,8 +10,8 @@ from scipy.sparse import csgraph
 from voxbayes.kernels import kernel
 
 POINT = slice(0, 3)
-LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT, GAIN, PRESENCE = range(3, 10)
-COLUMNS = 10
+LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT, GAIN, PRESENCE, HEIGHT = range(3, 11)
+COLUMNS = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,3 +187,17 @@ def _walk(partners: np.ndarray, seen: np.ndarray, path: np.ndarray, starts: np.n
             chains += 1
             starts[chains] = length
     return chains
+
+
+def first_joins(pairs: np.ndarray) -> np.ndarray:
+    """Which pairs, taken in order, join two parts that the earlier ones left apart."""
+    leader: dict[int, int] = {}
+    joins = np.zeros(len(pairs), bool)
+    for number, (first, second) in enumerate(pairs.tolist()):
+        while first in leader:
+            first = leader[first]
+        while second in leader:
+            second = leader[second]
+        if first != second:
+            leader[max(first, second)], joins[number] = min(first, second), True
+    return joins

@@ -1,18 +1,20 @@
-"""Remove what the image does not support: spurs, faint tails and stray pieces."""
+"""Remove what the image does not support: spurs, faint tails, stray pieces and false loops."""
 
 import numpy as np
 
-from scipy.sparse import csgraph
+from voxbayes.vessels.network import first_joins, BACKGROUND, FIT, GAIN, HEIGHT, POINT, PRESENCE, SCORE, Network, norms, pieces_of
 
-from voxbayes.vessels.network import GAIN, PRESENCE, as_graph, SCORE, Network, norms, pieces_of
-
-_Z0, _SPUR, _PIECE, _OUT, _TAIL = 3.0, 3.0, 8.0, 1.5, 0.3
+_SPUR, _PIECE = 3.0, 8.0  # the least evidence for an end branch, and for a piece on its own
+_LEAST_GAIN = 0.7  # the log likelihood that a row must add
+_LEAST_FIT = 0.12  # as a share of the scan's usual fit
+_LONGEST_GAP = 9  # rows
+_GAP = 0.7  # the presence below which a loop is open
 
 
 def _evidence(network: Network) -> np.ndarray:
-    """For each row, its score beyond what noise reaches, times its length in diameters."""
+    """For each row, its score times its length in diameters."""
     shares = (network.steps + np.roll(network.steps, 1)) / 2
-    return (network.table[:, SCORE] - _Z0) * shares / np.maximum(1.5 * network.radii, 2)
+    return network.table[:, SCORE] * shares / np.maximum(1.5 * network.radii, 2)
 
 
 def prune_spurs(network: Network) -> Network:
@@ -20,87 +22,104 @@ def prune_spurs(network: Network) -> Network:
     while len(network):
         rows, forked = network.end_rows, network.degrees > 2
         radii = network.mean(network.radii)
-        wall = (
-            network.greatest_at_nodes(np.minimum(network.radii[rows], 1.5 * radii[:, None]))
-            * forked
-        )
+        wall = forked * network.greatest_at_nodes(np.minimum(network.radii[rows], 1.5 * radii[:, None]))
         outside = (network.from_ends >= wall[network.branch]).all(axis=1)
-        chords = norms(network.points[rows[:, 0]] - network.points[rows[:, 1]])
+        chords, wall = norms(np.subtract(*network.points[rows.T])), wall.max(axis=1)
         worth = np.minimum(
             network.total(_evidence(network) * outside) / _SPUR,
-            (chords - wall.max(axis=1)) / (_OUT + 0.5 * radii + 0.25 * wall.max(axis=1)),
+            (chords - wall) / (1.5 + 0.5 * radii + 0.25 * wall),
         )
         spur = forked.any(axis=1) & (network.degrees == 1).any(axis=1) & (worth < 1)
         # Only the worst at each fork goes, since the other may be the vessel's own end.
         badness = np.where(spur, -worth, -np.inf)[:, None] * np.ones(2)
         spur &= (badness == network.greatest_at_nodes(badness)).all(axis=1)
-        knot = (network.ends[:, 0] == network.ends[:, 1]) & (network.lengths < 8 * radii + 4)
+        knot = (network.ends[:, 0] == network.ends[:, 1]) & (network.lengths < 6 * radii + 4)
         if not (spur | knot).any():
             break
         network = network.keeping(~(spur | knot)[network.branch])
     return network
 
 
-def drop_strays(network: Network, least: float = 1.0) -> Network:
-    """Drop pieces that noise could have made, and those too stubby to be a vessel."""
-    if not len(network):
-        return network
+def drop_strays(network: Network, strictness: float = 1.0) -> Network:
+    """Drop pieces that the background could have made, and those too stubby to be a vessel."""
     piece = network.piece[network.branch]
-    evidence = np.bincount(piece, _evidence(network))
+    evidence = np.bincount(piece, np.maximum(_evidence(network), 0))
     slenderness = np.bincount(piece, network.steps / np.maximum(network.radii, 1.5))
-    return network.keeping(((evidence > _PIECE * least) & (slenderness > 3 * least))[piece])
+    kept = (evidence > _PIECE * strictness) & (slenderness > _SLENDER * strictness)
+    return network.keeping(kept[piece])
+
+_SC = 1.0
+_SLENDER, _RUNG, _RL = 3.0, 0.8, 4
+
+def trim_faint_tails(network: Network) -> Network:
+    """Cut each free end back to where it stands out from the background's own ridges."""
+    return network.keeping(~_tails(network, _evidence(network)))
 
 
-def trim_tails(network: Network) -> Network:
-    """Cut each free end back to where the tube starts to explain the image."""
-    gains = network.table[:, GAIN] - _TAIL
-    before = np.cumsum(gains) - gains
+def drop_unfitted(network: Network, extent: np.ndarray) -> Network:
+    """Drop the tails and the long stretches in which a tube does not explain the image."""
+    fit = network.table[:, FIT]
+    support = np.minimum(network.table[:, GAIN] / _LEAST_GAIN, fit / (_LEAST_FIT * np.median(fit) + 1e-9))
+    # Where a vessel leaves the image, its end must not creep along the edge.
+    on_edge = ((network.points < 0.2) | (network.points > extent - 0.2))[:, extent > 0].any(axis=1)
+    creeping = on_edge & (np.roll(on_edge, 1) | np.roll(on_edge, -1))
+    support = np.where(creeping, -0.1, np.clip(support - 1, -1, 3))
     first, last = network.end_rows[network.branch].T
-    kept = np.ones(len(gains), bool)
-    rows = np.arange(len(gains))
-    for side, lost in enumerate((before - before[first], (before + gains)[last] - before - gains)):
-        best = np.minimum.reduceat(lost, network.starts[:-1])[network.branch]
-        cut = np.maximum.reduceat(np.where(lost == best, rows, -1), network.starts[:-1])[
-            network.branch
-        ]
-        kept &= (network.degrees[network.branch, side] > 1) | (rows <= cut if side else rows >= cut)
-    return network.keeping(kept)
+    window = np.arange(len(fit))[:, None] + np.arange(_LONGEST_GAP) - _LONGEST_GAP // 2
+    inside = (window[:, 0] >= first) & (window[:, -1] <= last)
+    gap = inside & (support.take(window, mode="clip").mean(axis=1) < -0.3)
+    return network.keeping(~(gap | _tails(network, support)))
+
+
+def _tails(network: Network, worth: np.ndarray) -> np.ndarray:
+    """The rows at free ends whose removal raises the sum of `worth` the most."""
+    rows, before = np.arange(len(worth)), np.cumsum(worth) - worth
+    tails = np.zeros(len(worth), bool)
+    for side, lost in enumerate((before, -before - worth)):
+        least = np.minimum.reduceat(lost, network.starts[:-1])[network.branch]
+        cut = np.maximum.reduceat(np.where(lost == least, rows, -1), network.starts[:-1])
+        beyond = rows > cut[network.branch] if side else rows < cut[network.branch]
+        tails |= beyond & (network.degrees[network.branch, side] == 1)
+    return tails
+
+
+def open_false_loops(network: Network, values: np.ndarray, noise: float) -> Network:
+    """Cut each loop at its weakest link, if the image's `values` at the rows show a gap there.
+
+    Such a loop is made by a tip that ends near another vessel, or by two that pass closely.
+    """
+    rows, floor = network.end_rows, network.table[:, BACKGROUND]
+    top = floor + network.table[:, HEIGHT]
+    # A short rung has shrunk to fit whatever lies between two vessels, so they set its standard.
+    walls = network.greatest_at_nodes(network.radii[rows]).sum(axis=1)
+    rung = ((network.lengths < walls + _RL) & (network.degrees > 2).all(axis=1))[network.branch]
+    top = np.where(rung, network.greatest_at_nodes(top[rows]).min(axis=1)[network.branch], top)
+    floor = np.where(rung, -network.greatest_at_nodes(-floor[rows]).min(axis=1)[network.branch], floor)
+    height = np.maximum(top - floor, 1e-30)
+    presence = (values - floor) / height
+    presence = np.where(rung, presence / _RUNG, np.maximum(presence, network.table[:, PRESENCE]))
+
+    links = network.links
+    presence, doubt = presence[links].mean(axis=1), noise / height[links[:, 0]]
+    kept = presence > np.minimum(_GAP, 1 - _SC * doubt)
+    weak = np.flatnonzero(~kept)
+    weak = weak[np.argsort(-presence[weak])]
+    vertices = network.vertices[links]
+    kept[weak] = first_joins(pieces_of(vertices[kept], network.vertices.max() + 1)[vertices[weak]])
+    if __import__('os').environ.get('V'): print('cut', *[f"{network.points[links[k,0]].round().astype(int)} {presence[k]:.2f}{'r'*int(rung[links[k,0]])}" for k in np.flatnonzero(~kept)],sep='; ')
+    return Network.from_links(network.table, links[kept], network.vertices)
 
 
 def merge_forks(network: Network) -> Network:
     """Make one fork of two that lie within each other's lumen."""
-    short = (network.degrees > 2).all(axis=1) & (
-        network.lengths < 0.5 + 0.5 * network.mean(network.radii)
-    )
+    short = (network.degrees > 2).all(axis=1) & (network.lengths < (1 + network.mean(network.radii)) / 2)
     if not short.any():
         return network
     group = pieces_of(network.ends[short], network.ends.max() + 1)[network.ends]
     table, vertices = network.table.copy(), network.vertices.copy()
     one_row = np.zeros(group.max() + 1, int)
     one_row[group] = network.end_rows
-    table[network.end_rows, :3] = table[one_row[group], :3]
+    table[network.end_rows, POINT] = table[one_row[group], POINT]
     vertices[network.end_rows] = group
     links = network.links
     return Network.from_links(table, links[~short[network.branch[links[:, 0]]]], vertices)
-
-
-_CUT = 0.75
-def open_false_loops(network: Network) -> Network:
-    """Cut each loop at its weakest link, if the image shows a gap there."""
-    links = network.links
-    presence = network.table[links, PRESENCE].mean(axis=1)
-    weak = presence < _CUT
-    # What is firmly linked counts as one vertex; weak links then join those, the strongest first.
-    vertices = network.vertices[links]
-    groups = pieces_of(vertices[~weak], network.vertices.max() + 1)[vertices]
-    leader: dict[int, int] = {}
-    kept = ~weak
-    for link in np.flatnonzero(weak)[np.argsort(-presence[weak])]:
-        first, second = groups[link].tolist()
-        while first in leader:
-            first = leader[first]
-        while second in leader:
-            second = leader[second]
-        if first != second:
-            leader[max(first, second)], kept[link] = min(first, second), True
-    return Network.from_links(network.table, links[kept], network.vertices)

@@ -7,6 +7,7 @@ Inside this package an image has three axes (a 2D one is a single slice), and le
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
@@ -41,6 +42,11 @@ class Level:
         """The index of the sample that is nearest to each point."""
         index = np.rint((points - self.origin) / self.step).astype(int)
         return tuple(np.clip(index, 0, np.array(self.values.shape) - 1).T)
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """The image at points (..., 3), interpolated."""
+        places = np.moveaxis((points - self.origin) / self.step, -1, 0)
+        return ndimage.map_coordinates(self.values, places, order=1, mode="nearest")
 
     def shrunk(self, step: float, blur: np.ndarray) -> "Level":
         """Add a blur of variance `blur`, and resample where `step` is coarser than the grid."""

@@ -10,7 +10,7 @@ from scipy import linalg
 
 from voxbayes.vessels.network import (
     BACKGROUND,
-    FIT, GAIN, PRESENCE, LOG_CONTRAST,
+    FIT, GAIN, HEIGHT, PRESENCE, LOG_CONTRAST,
     LOG_RADIUS,
     POINT,
     Network,
@@ -21,12 +21,13 @@ from voxbayes.vessels.pyramid import SCANNER_BLUR, Level
 from voxbayes.vessels.tubes import Comparison, compare
 
 # Prior deviations of the change from one row to the next.
-_BEND, _BEND_CHANGE = 0.2, 0.04  # second and third differences of position, in steps
+_BEND, _BEND_CHANGE = 0.12, 0.03  # second and third differences of position, in steps
 _TAPER, _FADE, _SHADE = 0.02, 0.02, 0.015  # radius, contrast, and background as a share of contrast
 _CONTRAST_SCATTER = 0.3  # of one row about the contrast that is usual for its size
 _KNOT_STEP, _KNOT_CHANGE = 0.35, 0.15  # that usual contrast, as a curve in log size
 _THINNEST = 0.25
-_ZONE, _ZW, _ZR, _ROUGH = 1.0, 0.2, 0.05, 0.03
+_LOOSE, _IR, _NU = 0.2, 2, 0.5
+_ZONE, _ZW, _ZR, _ROUGH = 1.0, 0.7, 0.05, 0.03
 
 
 @dataclass
@@ -49,9 +50,11 @@ class TubeFit:
         self.noise = float(np.sqrt(np.median(variance)))
         # No vessel is a perfect tube, and more voxels do not average that error away.
         roughness = (_ROUGH * np.exp(network.table[:, LOG_CONTRAST])) ** 2 * (voxels + 1) / 50
-        return sums, variance + roughness
+        # Where the voxels are finer than the blur, neighbours share their noise.
+        return sums, variance * max(1, self.blur / SCANNER_BLUR) ** 2 + roughness
 
-    def step(self, network: Network, sums: Comparison, variance: np.ndarray) -> Network:
+    def step(self, network: Network) -> Network:
+        sums, variance = self.compare(network)
         table = network.table.copy()
         crowded = _in_fork(network)
         table[:, LOG_RADIUS : BACKGROUND + 1] += self._resize(
@@ -62,7 +65,7 @@ class TubeFit:
         table[:, FIT] = np.maximum(explained, 0) / (np.maximum(explained, 0) + misfit + 1e-300)
 
         table[:, GAIN] = sums.explained / (2 * variance)
-        table[:, PRESENCE] = sums.presence
+        table[:, PRESENCE], table[:, HEIGHT] = sums.presence, sums.heights
 
         stiffness = sums.stiffness / (self.image.ndim - 1) + 1e-300
         shift = sums.pull / stiffness[:, None]
@@ -142,10 +145,14 @@ def _in_fork(network: Network) -> np.ndarray:
 def _centre(network: Network, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Smooth curves near the targets, which meet where their axes cross."""
     pace = np.maximum(1.25, network.radii / 2)
-    band = _penalty(network, (1, -2, 1), (_BEND * pace) ** -2.0)
-    band += _penalty(network, (1, -3, 3, -1), (_BEND_CHANGE * pace) ** -2.0)
     weights = weights + 0.05 / pace**2
-    free = _solve(band, weights, targets)
+    free = _solve(_penalty(network, (1, -2, 1), (_LOOSE * pace) ** -2.0), weights, targets)
+    for _ in range(_IR):  # the priors have heavy tails, so that a sharp turn stays sharp
+        band = np.zeros((4, len(pace)))
+        for stencil, usual in (((1, -2, 1), _BEND), ((1, -3, 3, -1), _BEND_CHANGE)):
+            turns = sum(factor * np.roll(free, -k, axis=0) for k, factor in enumerate(stencil))
+            band += _penalty(network, stencil, 1 / ((usual * pace) ** 2 + _NU * dots(turns, turns)))
+        free = _solve(band, weights, targets)
 
     rows, nodes = network.end_rows, network.ends
     axes = free[rows + (1, -1)] - free[rows]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 
 import numpy as np
+from scipy import spatial
 
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs, thread_map
@@ -150,6 +151,9 @@ def _beads_of(scale: Scale, number: int) -> list[np.ndarray]:
             start, stop, rows,
         )  # fmt: skip
         found = rows[:count].astype(float)
+        # The edge of the image makes a ridge of whatever brightens toward it.
+        at_edge = (found[:, :3] < 0.3 * level.step) | (found[:, :3] > level.extent - 0.3 * level.step)
+        found = found[~(at_edge & level.spanned & (np.abs(found[:, 3:6]) < 0.4)).any(axis=1)]
         found[:, :3] += level.origin
         return found
 
@@ -309,3 +313,24 @@ def _pack(
         if free:
             taken[cz, cy, cx] = 2
             kept[bead] = True
+
+
+
+_RANGE = {2: 0.012, 3: 0.04}
+_CO = {2: 0.3, 3: 1.0}
+def clear_of_clutter(beads: Beads, opposite: Beads, ndim: int) -> np.ndarray:
+    """How far each bead's score is above that which the background's own ridges reach.
+
+    Tissue makes stronger ridges than noise does. It makes them of both polarities and vessels do
+    not, so those of the `opposite` polarity measure it, away from the vessels' flanks.
+    """
+    clear, scores = beads[beads.scores > 2 * FAINTEST], beads.scores
+    opposite = opposite[np.arange(0, len(opposite), len(opposite) // 4000 + 1)]
+    if len(clear):
+        away, nearest = spatial.KDTree(clear.points).query(opposite.points)
+        opposite = opposite[away > 2.5 * (opposite.radii + clear.radii[nearest])]
+        # However clean the scan, the main vessels cast ghosts and ripples.
+        ghosts = _RANGE[ndim] * np.quantile(np.abs(clear.strengths), 0.9)
+        scores = np.minimum(scores, np.abs(beads.strengths) / ghosts)
+    reached = np.quantile(np.r_[opposite.scores, np.full(20, FAINTEST)], 0.85)
+    return scores - 3 - _CO[ndim] * np.clip(reached - 3.4, 0, 2)

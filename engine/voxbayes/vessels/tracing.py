@@ -1,33 +1,41 @@
-"""From beads to a fitted network: link, prune and refine in turns."""
+"""From beads to a fitted network: link, then prune and refine in turns."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from voxbayes.vessels import pruning
+from voxbayes.vessels.bridging import bridge
 from voxbayes.vessels.linking import link
 from voxbayes.vessels.network import COLUMNS, Network
 from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.ridges import Beads, Scale
 
-_ROUNDS = 7
-_CHECKS = (1, 3, 5)
+ROUNDS = 7
+_CHECKS = (2, 4)  # the rounds after which the fit is good enough to judge by
+_BRIDGING = 4
 
 
-def trace(beads: Beads, scales: list[Scale], fit: TubeFit, tick: Callable[[], None]) -> Network:
+def trace(beads: Beads, evidence: np.ndarray, scales: list[Scale], fit: TubeFit, tick: Callable[[], None]) -> Network:
+    """`evidence` says how far each bead stands out; `tick` is called before each round."""
     if len(beads) < 2:
         return Network(np.empty((0, COLUMNS)), np.zeros(1, int), np.empty((0, 2), int))
-    network = link(beads, scales, fit.sign)
-    network = pruning.drop_strays(pruning.prune_spurs(pruning.drop_strays(network, 0.5)))
-    for turn in range(_ROUNDS):
+    network = pruning.drop_strays(link(beads, evidence, scales, fit.sign), 0.5)
+    network = _tidy(pruning.trim_faint_tails(pruning.prune_spurs(network))).resampled()
+    for turn in range(ROUNDS):
         if not len(network):
             break
         tick()
-        network = network.resampled() if turn == 0 else network
-        sums, variance = fit.compare(network)
-        network = fit.step(network, sums, variance)
+        network = fit.step(network)
         if turn in _CHECKS:
-            network = pruning.open_false_loops(network)
-            network = pruning.trim_tails(network)
-        network = pruning.drop_strays(pruning.prune_spurs(pruning.merge_forks(network)))
+            values = fit.sign * fit.image.at(network.points)
+            network = pruning.open_false_loops(network, values, fit.noise)
+            network = pruning.drop_unfitted(network, fit.image.extent)
+        network = _tidy(network)
+        if turn == _BRIDGING:
+            network = bridge(network)
     return network
+
+
+def _tidy(network: Network) -> Network:
+    return pruning.drop_strays(pruning.prune_spurs(pruning.merge_forks(network)))

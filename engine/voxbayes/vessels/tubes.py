@@ -26,6 +26,7 @@ class Comparison:
         pull: Jᵀr (rows, 3) for the position.
         stiffness: The trace of JᵀJ for the position.
         misfit: The sum of squared residuals.
+        heights: The model's contrast on the axis, which blur lowers in a thin vessel.
     """
 
     normal: np.ndarray
@@ -33,6 +34,7 @@ class Comparison:
     pull: np.ndarray
     stiffness: np.ndarray
     misfit: np.ndarray
+    heights: np.ndarray
 
     @property
     def voxels(self) -> np.ndarray:
@@ -87,7 +89,8 @@ def compare(
         sums[near[:, 0]] += part[:, 0]
         sums[near[:, 1]] += part[:, 1]
     normal = sums[:, [[0, 1, 2, 3], [1, 4, 5, 6], [2, 5, 7, 8], [3, 6, 8, 9]]]
-    return Comparison(normal, sums[:, 10:14], sums[:, 14:17], sums[:, 17], sums[:, 18])
+    heights = looks[:, 0] * special.chdtr(image.ndim - 1, (network.radii / blurs) ** 2)
+    return Comparison(normal, sums[:, 10:14], sums[:, 14:17], sums[:, 17], sums[:, 18], heights)
 
 
 def voxels_near(
