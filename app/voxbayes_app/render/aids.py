@@ -44,6 +44,11 @@ def halved(values: np.ndarray, overlap: bool = False) -> np.ndarray:
     return np.ascontiguousarray(values)
 
 
+def maxima(values: np.ndarray) -> np.ndarray:
+    """The greatest value that interpolation can reach in each 4³ block."""
+    return halved(halved(values, overlap=True))
+
+
 def gaps(values: np.ndarray, least: int) -> np.ndarray:
     """For each 2³ block, at most the Chebyshev distance in blocks to one that reaches `least`."""
     clear = halved(values, overlap=True) <= least - 1

@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from voxbayes.errors import VoxbayesError
 from voxbayes.volume import Grid
 from voxbayes_app.render.study import Study
 from voxbayes_app.scene import Camera, Light, Plane, StandardView, Vector
@@ -98,6 +99,8 @@ def zoom(camera: Camera, factor: float) -> Camera:
 
 def standard_view(study: Study, name: StandardView) -> Camera:
     """Frame the scanned region from one side. A 2D image has only one."""
+    if name not in _SIDES:
+        raise VoxbayesError(f"The side must be one of {', '.join(_SIDES)}, not {name!r}.")
     if study.grid.ndim == 2:
         return default_camera(study)
     return frame(study.landmarks, *_SIDES[name])

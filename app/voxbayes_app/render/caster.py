@@ -209,7 +209,7 @@ def _style(cast: Cast, lens: Lens, length: float, step: float) -> dict[str, Any]
     assert cast.occluders is not None
     turn = lens.axes @ grid.direction[:, ::-1]
     depths = (cast.occluders.points - lens.corner) @ lens.axes[2] / length
-    nearest, furthest = np.percentile(depths, (1, 80)) if len(depths) else (0, 0)
+    nearest, furthest = np.percentile(depths, (1, 70)) if len(depths) else (0, 0)
     return {
         "toViewer": -turn[2],
         "toLight": light_direction(look.light) @ turn,

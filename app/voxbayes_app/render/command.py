@@ -120,4 +120,6 @@ def render_image(
 
 def _changed(settings: Settings, **changes: Any) -> Settings:
     given = {name: value for name, value in changes.items() if value is not None}
+    if unknown := given.keys() - vars(settings).keys():
+        raise VoxbayesError(f"There is no setting {min(unknown)}: use {', '.join(vars(settings))}.")
     return replace(settings, **given)  # type: ignore[type-var]

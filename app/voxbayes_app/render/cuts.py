@@ -60,5 +60,5 @@ def _mask(lasso: Lasso, softness: float) -> tuple[np.ndarray, np.ndarray]:
     mask = Image.new("L", (_MASK_SIDE, _MASK_SIDE), 0 if lasso.keep_inside else 255)
     polygon = (outline * scale + shift).ravel().tolist()
     ImageDraw.Draw(mask).polygon(polygon, fill=255 if lasso.keep_inside else 0)
-    mask = mask.filter(ImageFilter.BoxBlur(softness * scale))
+    mask = mask.filter(ImageFilter.BoxBlur(float(softness * scale)))
     return np.array(mask), np.column_stack([across * scale, shift])

@@ -58,7 +58,9 @@ def label(image: Image.Image, picture: Picture, pane: Pane, camera: Camera, pen:
             _place(image, badge, margin, bottom)
             bottom -= margin // 2
     if labels.scale_bar:
-        badge = _scale_bar(pixel_size(camera, image.size), width, picture.unit, pen)
+        badge = _scale_bar(
+            pixel_size(camera, image.size), min(width / 4, height / 3), picture.unit, pen
+        )
         _place(image, badge, width - margin - badge.width, height - margin - badge.height)
     if labels.orientation and (picture.grid.ndim == 3 or picture.grid.oriented):
         badge = _marker(camera.forward, camera.up, picture.grid.oriented, pen)
@@ -134,8 +136,8 @@ def _legend(legend: Legend, width: int, pen: Pen) -> Image.Image:
     return badge
 
 
-def _scale_bar(pixel: float, pane_width: int, unit: str, pen: Pen) -> Image.Image:
-    longest = pixel * min(0.25 * pane_width, 9 * pen.em)
+def _scale_bar(pixel: float, room: float, unit: str, pen: Pen) -> Image.Image:
+    longest = pixel * room
     decade = 10.0 ** np.floor(np.log10(longest))
     length = max(factor * decade for factor in (1, 2, 5) if factor * decade <= longest * 1.0001)
     width, thickness = max(1, round(length / pixel)), max(1, round(0.16 * pen.em))

@@ -67,7 +67,6 @@ class Flat:
 
 def field_of(study: Study, scene: Scene, view: View) -> Field:
     """The uncut field of one of the views that draw a field."""
-    solid = study.grid.ndim == 3
     if view == "posterior":
         return _sheets(study, scene)
     if view == "reconstruction":
@@ -81,16 +80,7 @@ def field_of(study: Study, scene: Scene, view: View) -> Field:
         return study.cached(
             view, None, lambda: fields.pack_gradient(study.scan, study.region, smoothing)
         )
-    # An angiogram's subject is its few brightest voxels.
-    sparse = solid and study.modality == "angiography"
-    percentiles = (50, 99.97) if sparse else (0.1, 99.8)
-    threshold = vessel_threshold if sparse else echo_threshold
-    region = study.region if solid else study.scan.scanned
-    if view == "intensity" and solid:
-        return study.cached(
-            view, None, lambda: fields.pack_intensity(study.scan, region, percentiles, threshold)
-        )
-    return study.cached("mip", None, lambda: fields.pack_intensity(study.scan, region, percentiles))
+    return study.cached(view, None, lambda: _intensity(study, view))
 
 
 def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
@@ -105,7 +95,7 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
 
     def pack() -> Packed:
         if least is None:
-            maxima = aids.halved(aids.halved(field.values, overlap=True))
+            maxima = aids.maxima(field.values)
             return Packed(field, maxima, hull_of(np.ones(maxima.shape, bool), 4, field.grid))
         gaps = aids.gaps(field.values, least)
         return Packed(field, gaps, hull_of(aids.halved(gaps == 0), 4, field.grid))
@@ -121,7 +111,7 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
     crop = None
     if cuts.box is not None:
         crop = tuple(map(tuple, box_corners(study.grid, cuts.box)[[0, -1]].tolist()))
-    step = 0.5 if field.attributes is not None else 1.0  # shading shows steps far more
+    step = 1.0 if kind == "projection" else 0.5
     return Cast(kind, packed, occluders, curve, look, crop, cuts.plane, step)
 
 
@@ -130,6 +120,16 @@ def flat_of(study: Study, scene: Scene, view: View) -> Flat:
     field = field_of(study, scene, view)
     key = (field, scene.look, scene.cuts, scene.draw)
     return study.cached(f"{view} flat", key, lambda: _paint(study, scene, view, field))
+
+
+def _intensity(study: Study, view: View) -> Field:
+    if study.grid.ndim == 2:
+        return fields.pack_intensity(study.scan, study.scan.scanned, (0.1, 99.8))
+    if view == "mip":  # nearly every ray meets something above the median
+        return fields.pack_intensity(study.scan, study.region, (50, 99.98))
+    if study.modality == "angiography":
+        return fields.pack_intensity(study.scan, study.region, (0.1, 99.98), vessel_threshold)
+    return fields.pack_intensity(study.scan, study.region, (0.1, 99.8), echo_threshold)
 
 
 def _curve(scene: Scene, view: View) -> Curve:

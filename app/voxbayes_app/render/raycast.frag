@@ -227,7 +227,7 @@ vec4 castRay(float t, float end) {
       } while (!found && closeness > 0.0);
     } while (!found && t < end);
 
-    hit -= min(0.5 * (hit - entered), 2.0 / style.w); // at an outline, this side of where it turns
+    hit -= min(0.3 * (hit - entered), 2.0 / style.w); // at an outline, this side of where it turns
     vec2 rest;
     vec3 normal = normalAt(hit, rest);
     float share = colourMix.x * 2.0 * sqrt(max(rest.x - rest.x * rest.x, 0.0)) + colourMix.y * rest.y + colourMix.w * depthShare(hit);
