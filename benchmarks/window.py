@@ -176,7 +176,7 @@ class Tour:
         if "vessels" in scene.jobs:
             features |= {
                 "open the branch table": lambda: window.tabs.setCurrentWidget(window.branches),
-                "sort the branches": lambda: window.branches.rows.sort(2),
+                "sort the branches": lambda: window.branches.model.sort(2),
                 "choose a branch": lambda: window.branches.table.selectRow(0),
                 "export the vessel files": named("vessels", command["export_vessels"]),
             }

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import voxbayes
 from gui.user import User
-from voxbayes import samples
+from voxbayes.samples.angiogram import angiogram as simulated_angiogram
 from voxbayes_app.gui.theme import apply_theme
 from voxbayes_app.gui.window import Window
 from voxbayes_app.gui.workspace import Workspace
@@ -59,7 +59,7 @@ def user(new_user):
     return new_user()
 
 
-def speckled_ball(centre, radius_mm=9.0, seed=0):
+def speckled_ball(centre, radius_mm=10.5, seed=0):
     """A bright ball in darker speckle, on an anisotropic, oblique grid; `centre` is an index."""
     shape, spacing = (36, 44, 52), np.array([0.9, 0.8, 0.7])
     offsets = (np.moveaxis(np.indices(shape), 0, -1) - centre) * spacing
@@ -79,7 +79,7 @@ def ball(scans):
     """The file, the ball's centre in the world, and its radius."""
     volume = speckled_ball((17, 20, 28))
     voxbayes.save(volume, scans / "ball.nrrd")
-    return scans / "ball.nrrd", volume.grid.to_world((17, 20, 28)), 9.0
+    return scans / "ball.nrrd", volume.grid.to_world((17, 20, 28)), 10.5
 
 
 @pytest.fixture(scope="session")
@@ -96,6 +96,6 @@ def moving_ball(scans):
 
 @pytest.fixture(scope="session")
 def angiogram(scans):
-    sample = samples.angiogram(size=64)
+    sample = simulated_angiogram(size=64)
     voxbayes.save(sample.volume, scans / "angiogram.nrrd")
     return scans / "angiogram.nrrd", sample

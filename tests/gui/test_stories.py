@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QApplication
 
 import voxbayes
 from gui.user import as_array, name_file, press
-from voxbayes_app import render
+from voxbayes_app import cli, render
 
 
 def lit(pixels):
@@ -107,7 +107,7 @@ def test_angiogram_to_branch_table(user, angiogram, tmp_path):
 
     window.tabs.setCurrentWidget(panel)
     user.rest()
-    table, rows = panel.table, panel.rows
+    table, rows = panel.table, panel.model
 
     def column(number):
         return [float(rows.index(row, number).data()) for row in range(rows.rowCount())]
@@ -183,10 +183,8 @@ def test_a_moved_scene_gives_the_same_picture_everywhere(new_user, ball, tmp_pat
     assert np.array_equal(again.sees(), seen)
     assert not again.window.isWindowModified()
 
-    from voxbayes_app.cli import app
-
     height, width = copied.shape[:2]
     arguments = [str(scene_file), "-o", "drawn.png", "--size", f"{width}x{height}"]
-    app(["render", *arguments], standalone_mode=False)
+    assert cli.run(["render", *arguments]) == 0
     assert np.array_equal(iio.imread("drawn.png"), copied)
     assert np.median(np.abs(copied - seen)[lit(copied)]) <= 4

@@ -1,7 +1,7 @@
 """Works the window as a person does: by the mouse, the menus and the dialogs."""
 
 import numpy as np
-from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
+from qtpy.QtCore import QEvent, QMetaObject, QMimeData, QPoint, QPointF, Qt, QTimer, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QImage, QMouseEvent, QWheelEvent
 from qtpy.QtWidgets import QAbstractButton, QApplication, QLineEdit, QWidget
 
@@ -29,7 +29,7 @@ def press(text):
 def name_file(path):
     def answer(dialog):
         dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
-        dialog.accept()
+        QMetaObject.invokeMethod(dialog, "accept")
 
     return answer
 
@@ -50,7 +50,8 @@ class User:
         try:
             self.answers.pop(0)(dialog)
         except Exception as error:
-            self.problems.append((dialog.windowTitle(), getattr(dialog, "text", str)(), error))
+            words = [getattr(dialog, part, str)() for part in ("text", "detailedText")]
+            self.problems.append(f"{dialog.windowTitle()}: {' '.join(words)} ({error!r})")
             dialog.reject()
 
     def leave(self):
@@ -67,7 +68,7 @@ class User:
 
     def until(self, condition):
         self.qtbot.waitUntil(lambda: bool(self.problems or condition()), timeout=PATIENCE_MS)
-        assert not self.problems
+        assert not self.problems, self.problems[0]
 
     def rest(self):
         """Wait until all work is done and the sharp picture is up."""

@@ -1,13 +1,15 @@
 """The Vessels tab: a sortable table of branches, and the radius along the chosen one."""
 
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QAbstractTableModel, QSignalBlocker, QSortFilterProxyModel, Qt
+from qtpy.QtCore import QAbstractTableModel, QSignalBlocker, Qt
 from qtpy.QtWidgets import QAbstractItemView, QAction, QTableView, QVBoxLayout, QWidget
 
 from voxbayes_app.gui.controls import action_button, label
+from voxbayes_app.gui.lanes import Job
 from voxbayes_app.gui.theme import colour
 from voxbayes_app.gui.workspace import Workspace, with_value
 
@@ -28,42 +30,51 @@ _COLUMNS = (
 )
 
 
+def _measure(vessels: "Vessels") -> np.ndarray:
+    """The table's numbers (branches, columns)."""
+    names = [name for name, *_ in _COLUMNS[1:]]
+    rows = enumerate(vessels.branches, 1)
+    return np.array([[number, *(getattr(b, name) for name in names)] for number, b in rows])
+
+
 class BranchModel(QAbstractTableModel):
-    """Figures are worked out when they are first asked for, since a tree can have thousands."""
+    """Sorts with NumPy, since a tree can have thousands of branches.
+
+    Attributes:
+        order: The index of the branch in each row.
+    """
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
         self.vessels: Vessels | None = None
-        self._columns: dict[int, list[float]] = {}
+        self.order = np.empty(0, int)
+        self._figures = np.empty((0, len(_COLUMNS)))
+        self._sorting = 0, Qt.SortOrder.AscendingOrder
 
-    def hold(self, vessels: "Vessels | None") -> None:
+    def hold(self, vessels: "Vessels | None", figures: np.ndarray) -> None:
+        self.vessels, self._figures = vessels, figures.reshape(-1, len(_COLUMNS))
+        self.sort(*self._sorting)
+
+    def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
+        self._sorting = column, order
+        sign = 1 if order == Qt.SortOrder.AscendingOrder else -1
         self.beginResetModel()
-        self.vessels, self._columns = vessels, {}
+        self.order = np.argsort(sign * self._figures[:, column], kind="stable")
         self.endResetModel()
 
     def rowCount(self, parent: Any = None) -> int:
-        return len(self.vessels.branches) if self.vessels else 0
+        return len(self.order)
 
     def columnCount(self, parent: Any = None) -> int:
         return len(_COLUMNS)
 
-    def column(self, number: int) -> list[float]:
-        if number not in self._columns and self.vessels is not None:
-            self._columns[number] = [
-                float(getattr(branch, _COLUMNS[number][0]) if number else row + 1)
-                for row, branch in enumerate(self.vessels.branches)
-            ]
-        return self._columns[number]
-
     def data(self, index: Any, role: int = Role.DisplayRole) -> Any:
         if role == Role.TextAlignmentRole:
             return int(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        if role not in (Role.DisplayRole, Role.UserRole):
+        if role != Role.DisplayRole:
             return None
-        value = self.column(index.column())[index.row()]
-        if value != value:  # a ring has no tortuosity
-            return "ring" if role == Role.DisplayRole else float("inf")
-        return format(value, _COLUMNS[index.column()][2]) if role == Role.DisplayRole else value
+        value = self._figures[self.order[index.row()], index.column()]
+        return "ring" if np.isnan(value) else format(value, _COLUMNS[index.column()][2])
 
     def headerData(self, section: int, orientation: Any, role: int = Role.DisplayRole) -> Any:
         if orientation != Qt.Orientation.Horizontal:
@@ -80,8 +91,6 @@ class BranchPanel(QWidget):
         self.plot: Any = None
         self._lane = workspace.new_lane()
         self.model = BranchModel(self)
-        self.rows = QSortFilterProxyModel(self, sortRole=Role.UserRole)
-        self.rows.setSourceModel(self.model)
         self.table = self._make_table()
         self.summary = label(role="hint", wrap=True)
         self._trace = action_button(actions["trace"])
@@ -92,13 +101,12 @@ class BranchPanel(QWidget):
             self._column.addWidget(widget, 1000 * (widget is self.table))
         self._column.addStretch(1)
         workspace.watch(lambda: workspace.study and workspace.study.vessels, self._hold)
-        workspace.watch(
-            lambda: (self.model.vessels, workspace.scene.branch, self.plot), self._show_branch
-        )
+        workspace.watch(lambda: workspace.scene.branch, lambda _: self._show_branch())
+        self.model.modelReset.connect(self._show_branch)
 
     def _make_table(self) -> QTableView:
         table = QTableView(showGrid=False, alternatingRowColors=True, sortingEnabled=True)
-        table.setModel(self.rows)
+        table.setModel(self.model)
         table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
@@ -114,60 +122,72 @@ class BranchPanel(QWidget):
         return table
 
     def _hold(self, vessels: "Vessels | None") -> None:
-        self.model.hold(vessels)
-        found = bool(vessels and vessels.branches)
+        def work(job: Job) -> np.ndarray:
+            assert vessels is not None
+            import_module("pyqtgraph")  # off the GUI thread, and only for angiograms
+            return _measure(vessels)
+
+        self._fill(None, np.empty(0))
         none_yet = "The branches of the vessel tree are listed here once it has been traced."
         self.summary.setText(vessels.summary() if vessels else none_yet)
         self._trace.setVisible(vessels is None)
-        if found and self.plot is None:  # only angiograms wait for the library
-            self._lane.start("Plotting", lambda job: import_module("pyqtgraph"), self._add_plot)
+        if vessels is not None and vessels.branches:
+            self._lane.start("Measuring the branches", work, partial(self._fill, vessels))
+        else:
+            self._lane.cancel()
+
+    def _fill(self, vessels: "Vessels | None", figures: np.ndarray) -> None:
+        if vessels is not None and self.plot is None:
+            self._add_plot()
+        self.model.hold(vessels, figures)
         for widget in self.table, self.plot, self._export:
             if widget is not None:
-                widget.setVisible(found)
+                widget.setVisible(vessels is not None)
 
-    def _add_plot(self, pyqtgraph: Any) -> None:
+    def _add_plot(self) -> None:
+        import pyqtgraph
+
         self.plot = pyqtgraph.PlotWidget(background=colour("well"), enableMenu=False)
         self.plot.setFixedHeight(170)
         self.plot.setMouseEnabled(False, False)
         self.plot.hideButtons()
         self.plot.getPlotItem().setContentsMargins(2, 0, 10, 4)
+        pen = pyqtgraph.mkPen(colour("branch"), width=1.6)
         self.curve = self.plot.plot(
-            pen=pyqtgraph.mkPen(colour("accent"), width=1.6),
-            brush=colour("accent", 45),
-            fillLevel=0,
-            antialias=True,
+            pen=pen, brush=colour("branch", 35), fillLevel=0, antialias=True
         )
         for side in "left", "bottom":
-            self.plot.getAxis(side).setTextPen(colour("muted"))
-            self.plot.getAxis(side).setPen(colour("faint"))
-            self.plot.getAxis(side).enableAutoSIPrefix(False)
+            axis = self.plot.getAxis(side)
+            axis.setPen(colour("faint"))
+            axis.setTextPen(colour("muted"))
+            axis.setStyle(maxTickLevel=0)
+            axis.enableAutoSIPrefix(False)
         self._column.insertWidget(self._column.indexOf(self._export), self.plot)
-        self.plot.setVisible(not self.table.isHidden())
 
     def _row_chosen(self) -> None:
         chosen, vessels = self.table.selectionModel().selectedRows(), self.model.vessels
-        number = self.rows.mapToSource(chosen[0]).row() if chosen else None
+        number = int(self.model.order[chosen[0].row()]) if chosen else None
         scene = with_value(self.workspace.scene, "branch", number)
         if number is not None and vessels is not None:
             points = vessels.branches[number].points
             scene = with_value(scene, "slices.cursor", tuple(points[len(points) // 2].tolist()))
         self.workspace.edit(scene)
 
-    def _show_branch(self, state: "tuple[Vessels | None, int | None, Any]") -> None:
-        vessels, number, plot = state
-        if plot is None or vessels is None or not vessels.branches:
+    def _show_branch(self) -> None:
+        vessels, number = self.model.vessels, self.workspace.scene.branch
+        if vessels is None:
             return
-        row = self.rows.mapFromSource(self.model.index(-1 if number is None else number, 0))
+        rows = np.flatnonzero(self.model.order == number).tolist()
         with QSignalBlocker(self.table.selectionModel()):
-            self.table.selectRow(row.row()) if row.isValid() else self.table.clearSelection()
+            self.table.selectRow(rows[0]) if rows else self.table.clearSelection()
         self.table.viewport().update()
         self.plot.setLabel("left", f"Radius, {vessels.grid.unit}")
         self.plot.setLabel("bottom", f"Distance along the branch, {vessels.grid.unit}")
-        if number is None or not row.isValid():
+        if number is None or not rows:
             self.curve.setData([], [])
             self.plot.setTitle("Click a row or a vessel", color=colour("muted"), size="9pt")
             return
-        self.table.scrollTo(row.siblingAtColumn(self.table.columnAt(0)))
+        self.table.scrollTo(self.model.index(rows[0], max(0, self.table.columnAt(0))))
         branch = vessels.branches[number]
         self.curve.setData(np.r_[0, np.cumsum(branch.steps)], branch.radii)
         self.plot.setRange(

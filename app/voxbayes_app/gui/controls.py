@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from qtpy.QtCore import QEvent, QObject, QSignalBlocker, Qt
+from qtpy.QtGui import QIcon
 from qtpy.QtWidgets import (
     QAbstractSpinBox,
     QAction,
@@ -32,6 +33,7 @@ def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
     made.setTextFormat(Qt.TextFormat.PlainText)
     made.setProperty("role", role)
     made.setWordWrap(wrap)
+    made.setIndent(0)
     return made
 
 
@@ -41,10 +43,16 @@ def button(text: str, tip: str, pressed: Callable[[], object]) -> QPushButton:
     return made
 
 
+def add_icon(made: QPushButton, picture: QIcon) -> None:
+    made.setIcon(picture)
+    made.setText(f" {made.text()}")  # a styled button leaves no gap
+
+
 def action_button(action: QAction) -> QPushButton:
     """A button for a menu's action, under the action's short name."""
     made = button(action.iconText(), action.toolTip(), action.trigger)
-    made.setIcon(action.icon())
+    if not action.icon().isNull():
+        add_icon(made, action.icon())
     made.setCheckable(action.isCheckable())
 
     def mirror() -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QSettings, QSize
-from qtpy.QtWidgets import QApplication, QCheckBox, QSpinBox, QWidget
+from qtpy.QtCore import QSettings, QSize, Qt, QTimer
+from qtpy.QtGui import QBrush, QPainter, QPixmap, QTransform
+from qtpy.QtWidgets import QApplication, QCheckBox, QLabel, QSpinBox
 
 from voxbayes_app import render
 from voxbayes_app.gui import dialogs
 from voxbayes_app.gui.controls import combo_box, label, side_by_side
 from voxbayes_app.gui.lanes import Job
-from voxbayes_app.gui.viewport import as_qimage
-from voxbayes_app.gui.workspace import Workspace
+from voxbayes_app.gui.viewport import Viewport, as_qimage
 from voxbayes_app.scene import MAX_PIXELS, MIN_PIXELS, VIEW_TITLES, Export, Labels, Scene
 from voxbayes_app.scene import Job as Result
 
@@ -35,15 +35,21 @@ LABEL_TITLES = {
     "orientation": "Orientation",
 }
 PRINT_DPI = 300
+PREVIEW = QSize(440, 230)
+PREVIEW_MS = 250
 MOVIE_SIZE = (1280, 720)
 
 
 class PictureOptions(dialogs.Form):
     """The size, pane and labels of a picture or a movie."""
 
-    def __init__(self, parent: QWidget, title: str, scene: Scene, *, movie: bool) -> None:
-        super().__init__(parent, title, "", "Export…")
-        self._scene, export = scene, scene.export
+    def __init__(self, viewport: Viewport, title: str, *, movie: bool) -> None:
+        super().__init__(viewport.window(), title, "", "Export…")
+        scene = self._scene = viewport.workspace.scene
+        self._viewport, export = viewport, scene.export
+        self.preview = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
+        self.preview.setMinimumSize(PREVIEW)
+        self._redraw = QTimer(self, singleShot=True, interval=PREVIEW_MS, timeout=self._draw)
         panes = {n: f"Pane {n + 1}: {VIEW_TITLES[view]}" for n, view in enumerate(scene.panes)}
         self.pane = combo_box({None: "All panes"} | panes if len(panes) > 1 else {None: panes[0]})
         self.pane.setCurrentIndex(max(0, self.pane.findData(export.pane)))
@@ -51,7 +57,9 @@ class PictureOptions(dialogs.Form):
         printed = label(role="hint")
         for box, pixels in zip(self.pixels, MOVIE_SIZE if movie else export.size, strict=True):
             box.setSingleStep(100)
-            box.setToolTip(f"From {MIN_PIXELS} to {MAX_PIXELS} pixels. The text grows with it.")
+            box.setToolTip(
+                f"Width and height, up to {MAX_PIXELS} pixels. The text grows with them."
+            )
             box.valueChanged.connect(lambda _: printed.setText(self._printed_size()))
             box.setValue(pixels)
         self.labels = {
@@ -60,13 +68,39 @@ class PictureOptions(dialogs.Form):
         }
         self.transparent = QCheckBox("Transparent (PNG and TIFF)")
         self.transparent.setChecked(export.transparent and not movie)
+        self.rows.addRow(self.preview)
         self.rows.addRow("Show", self.pane)
-        self.rows.addRow("Width", self.pixels[0])
-        self.rows.addRow("Height", self.pixels[1])
+        self.rows.addRow("Size", side_by_side(*self.pixels, printed))
+        printed.setHidden(movie)
         if not movie:
-            self.rows.addRow("", printed)
             self.rows.addRow("Background", self.transparent)
         self.rows.addRow("Labels", side_by_side(*self.labels.values()))
+        for signal in (
+            self.pane.currentIndexChanged,
+            *(box.valueChanged for box in self.pixels),
+            *(box.toggled for box in (self.transparent, *self.labels.values())),
+        ):
+            signal.connect(lambda _: self._redraw.start())
+        self._redraw.start(0)
+        self.finished.connect(self._redraw.stop)
+
+    def _draw(self) -> None:
+        """Drawn large and shrunk, since small pictures are given text that is out of proportion."""
+        ratio = self.devicePixelRatioF()
+        self._redraw.setInterval(PREVIEW_MS)
+        if (image := self._viewport.preview(self.scene(), PREVIEW * 2)) is None:
+            return
+        fit, smooth = Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
+        image = image.scaled(PREVIEW * ratio, fit, smooth)
+        shown = QPixmap(image.size())
+        shown.fill(Qt.GlobalColor.white)
+        with QPainter(shown) as painter:  # a chequerboard shows through what is transparent
+            grey = QBrush(Qt.GlobalColor.lightGray, Qt.BrushStyle.Dense4Pattern)
+            grey.setTransform(QTransform.fromScale(8 * ratio, 8 * ratio))
+            painter.fillRect(shown.rect(), grey)
+            painter.drawImage(0, 0, image)
+        shown.setDevicePixelRatio(ratio)
+        self.preview.setPixmap(shown)
 
     def _printed_size(self) -> str:
         width, height = (box.value() / PRINT_DPI * 2.54 for box in self.pixels)
@@ -86,15 +120,15 @@ class Exports:
 
     def __init__(
         self,
-        window: QWidget,
-        workspace: Workspace,
+        viewport: Viewport,
         settings: QSettings,
         tell: Callable[[str], None],
     ) -> None:
-        self.window, self.workspace, self.settings, self.tell = window, workspace, settings, tell
+        self.viewport, self.workspace = viewport, viewport.workspace
+        self.settings, self.tell = settings, tell
 
     def picture(self) -> None:
-        options = PictureOptions(self.window, "Export Picture", self.workspace.scene, movie=False)
+        options = PictureOptions(self.viewport, "Export Picture", movie=False)
         if options.ask():
             scene = options.scene()
             kinds = {
@@ -103,19 +137,21 @@ class Exports:
             self.workspace.set("export", scene.export)
             self._file("figure", kinds, partial(render.apart, render.save_image), scene)
 
-    def screenshot(self, size: QSize) -> None:
-        self._file("screenshot", PICTURES, partial(render.apart, render.save_image), self._at(size))
+    def screenshot(self) -> None:
+        self._file(
+            "screenshot", PICTURES, partial(render.apart, render.save_image), self._on_screen()
+        )
 
-    def copy(self, size: QSize) -> None:
+    def copy(self) -> None:
         def done(pixels: np.ndarray) -> None:
             QApplication.clipboard().setImage(as_qimage(pixels))
             self.tell("Copied the picture.")
 
-        draw = partial(render.apart, render.draw_image, self.workspace.study, self._at(size))
+        draw = partial(render.apart, render.draw_image, self.workspace.study, self._on_screen())
         self.workspace.exporting.start("Copying", lambda job: draw(**job.hooks), done)
 
     def turntable(self) -> None:
-        options = PictureOptions(self.window, "Turntable Movie", self.workspace.scene, movie=True)
+        options = PictureOptions(self.viewport, "Turntable Movie", movie=True)
         frames = QSpinBox(minimum=4, maximum=3600, value=72, toolTip="Frames in one full turn")
         rate = QSpinBox(minimum=1, maximum=60, value=24, suffix=" fps")
         options.rows.addRow("Frames", frames)
@@ -129,7 +165,7 @@ class Exports:
         def save(_: render.Study, *args: Any, **kwargs: Any) -> None:
             render.apart(render.save_time_movie, studies, *args, fps=fps, **kwargs)
 
-        options = PictureOptions(self.window, "4D Movie", self.workspace.scene, movie=True)
+        options = PictureOptions(self.viewport, "4D Movie", movie=True)
         if options.ask():
             studies = list(self.workspace.computer.frames.studies.values())
             self._file("movie", MOVIES, save, options.scene())
@@ -140,10 +176,13 @@ class Exports:
     def results(self, result: Result) -> None:
         """The folder that `voxbayes boundaries` or `voxbayes vessels` writes."""
         title = "Export Boundary Maps" if result == "boundaries" else "Export Vessel Files"
-        if folder := dialogs.ask_result_folder(self.window, title, self._suggest(result)):
+        if folder := dialogs.ask_result_folder(
+            self.viewport.window(), title, self._suggest(result)
+        ):
             self._write(folder, partial(_save_result, result), self.workspace.scene)
 
-    def _at(self, size: QSize) -> Scene:
+    def _on_screen(self) -> Scene:
+        size = self.viewport.size() * self.viewport.devicePixelRatioF()
         width, height = (min(pixels, MAX_PIXELS) for pixels in (size.width(), size.height()))
         return replace(self.workspace.scene, export=Export((width, height)))
 
@@ -154,13 +193,15 @@ class Exports:
         return folder / next(free)
 
     def _file(self, name: str, kinds: dict, save: Callable[..., object], scene: Scene) -> None:
-        if path := dialogs.ask_save_path(self.window, "Export", self._suggest(name), kinds):
+        if path := dialogs.ask_save_path(
+            self.viewport.window(), "Export", self._suggest(name), kinds
+        ):
             self._write(path, save, scene)
 
     def _write(self, path: Path, save: Callable[..., object], scene: Scene) -> None:
         study = self.workspace.study
         assert study is not None
-        scene = scene.at_frame(study.source.frame)  # playback went on behind the dialogs
+        scene = scene.at_frame(study.source.frame)  # one may have arrived behind the dialogs
         self.settings.setValue("export_folder", str(path.parent))
 
         def work(job: Job) -> None:

@@ -27,6 +27,9 @@ class LookPanel(Panel):
         with self.section("Opacity", when=lambda: bool(self._edited_views())):
             self._add_transfer_function()
             self.slider("Overall", "look.opacity", (0, 1), "Scales the whole curve, in per cent")
+        with self.section(when=lambda: "boundaries" in workspace.scene.jobs):
+            tip = "Hides surfaces that touch nothing bright, such as the head around an angiogram"
+            self.switch("Only the walls of bright structures", "look.bright_only", tip)
         with self.section("Colour", when=lambda: bool(self._edited_views())):
             self.choice("Colour by", "look.colour_by", COLOUR_TITLES, "What the colours mean")
             self._add_colour_map("look.colour_map")

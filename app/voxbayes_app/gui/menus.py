@@ -63,7 +63,7 @@ class Menus:
         return self.workspace.study is not None
 
     def _has_scan(self) -> bool:
-        return (study := self.workspace.study) is not None and study.volume is not None
+        return self.workspace.holds("volume")
 
     def _is_drawn(self) -> bool:
         return self.workspace.picture is not None
@@ -78,11 +78,8 @@ class Menus:
     def _is_4d(self) -> bool:
         return self.workspace.computer.frames.count > 1
 
-    def _holds(self, result: str) -> bool:
-        return getattr(self.workspace.study, result, None) is not None
-
     def _shows_posterior(self) -> bool:
-        return self._holds("boundaries") and "boundaries" in self.workspace.scene.jobs
+        return self.workspace.holds("boundaries") and "boundaries" in self.workspace.scene.jobs
 
     def _add(
         self,
@@ -236,6 +233,7 @@ class Menus:
             tip="Start again after cancelling",
         )
         add("trace", "Trace the &Vessels", window.trace, when=self._has_scan)
+        add("branches", "List the &Branches", window.list_branches, "B", when=self._is_open)
         add("cancel", "Ca&ncel", window.escape, "Esc")
         self._menu.addSeparator()
         tip = "Give the distance between voxels, in millimetres"
@@ -301,18 +299,20 @@ class Menus:
             def ready() -> bool:
                 return not self.workspace.exporting.busy and all(need() for need in needs)
 
-            self._add(name, text, run, keys, when=ready)
+            def pause_and_run() -> None:
+                window.player.play_frames(False)
+                run()
 
-        def on_screen() -> QSize:
-            return window.viewport.size() * window.devicePixelRatioF()
+            self._add(name, text, pause_and_run, keys, when=ready)
 
         drawn, solid = self._is_drawn, self._is_solid
-        boundaries, vessels = partial(self._holds, "boundaries"), partial(self._holds, "vessels")
-        add("picture", "&Picture…", exports.picture, "Ctrl+E", drawn)
-        add(
-            "screenshot", "Save &Screenshot…", lambda: exports.screenshot(on_screen()), "F12", drawn
+        boundaries, vessels = (
+            partial(self.workspace.holds, "boundaries"),
+            partial(self.workspace.holds, "vessels"),
         )
-        add("copy", "&Copy the Picture", lambda: exports.copy(on_screen()), "Ctrl+Shift+C", drawn)
+        add("picture", "&Picture…", exports.picture, "Ctrl+E", drawn)
+        add("screenshot", "Save &Screenshot…", exports.screenshot, "F12", drawn)
+        add("copy", "&Copy the Picture", exports.copy, "Ctrl+Shift+C", drawn)
         self._menu.addSeparator()
         add("turntable", "&Turntable Movie…", exports.turntable, "", solid)
         add(

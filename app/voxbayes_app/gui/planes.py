@@ -1,4 +1,4 @@
-"""The geometry of the slice views, and what the probe reads."""
+"""The geometry and pixels of the slice views, and what the probe reads."""
 
 from dataclasses import dataclass
 from itertools import permutations
@@ -16,6 +16,7 @@ _ANATOMICAL = {
     "Sagittal": ((0, 1, 0), (0, 0, -1)),
 }
 _LETTERS = ("RL", "AP", "IS")
+PROBABILITY_RGB = np.array([255, 170, 50], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,34 @@ def site_rows(result: Boundaries, grid: Grid, index: tuple[np.ndarray, ...]) -> 
     return np.where(inside & (result.sites[rows] == flat), rows, -1)
 
 
+def slice_pixels(
+    study: Study, plane: SlicePlane, number: int, levels: tuple[float, float], overlay: bool
+) -> np.ndarray:
+    """One slice as RGB bytes, tinted by the boundary's probability if `overlay`."""
+    index, voxels = plane.indices(number), grey_voxels(study)
+    values = np.zeros(np.broadcast(*index).shape) if voxels is None else voxels[index].astype(float)
+    grey = ((values - levels[0]) * (255 / ((levels[1] - levels[0]) or 1))).clip(0, 255)
+    pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
+    if overlay and study.boundaries is not None:
+        rows = site_rows(study.boundaries, study.grid, index)
+        weight = 0.75 * study.boundaries.site_mean[rows[rows >= 0], None]
+        pixels[rows >= 0] = pixels[rows >= 0] * (1 - weight) + PROBABILITY_RGB * weight
+    return pixels
+
+
+def centrelines(study: Study) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every centreline point (n, 3), the radius there, and the index of its branch."""
+    branches = study.vessels.branches if study.vessels else ()
+
+    def join() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        points = np.concatenate([np.empty((0, 3)), *(branch.points for branch in branches)])
+        radii = np.concatenate([np.empty(0), *(branch.radii for branch in branches)])
+        counts = np.array([len(branch.points) for branch in branches], int)
+        return points, radii, np.repeat(np.arange(len(branches)), counts)
+
+    return study.cached("centrelines", study.vessels, join)
+
+
 def probe(study: Study, point: object | None) -> dict[str, str]:
     """What is known about the voxel at an LPS point, by name, in words."""
     grid, voxel = study.grid, nearest_voxel(study.grid, point)
@@ -130,6 +159,11 @@ def probe(study: Study, point: object | None) -> dict[str, str]:
         readings["Deviation"] = f"{result.site_std[row] if row >= 0 else 0:.2f}"
         if row >= 0:
             readings["Normal spread"] = f"{result.site_normal_std[row]:.0f}°"
+    points, radii, owners = centrelines(study)
+    gaps = np.linalg.norm(points - place, axis=1)
+    if (within := np.flatnonzero(gaps < radii + grid.spacing.max() / 2)).size:
+        at = within[gaps[within].argmin()]
+        readings["Vessel"] = f"#{owners[at] + 1}, radius {radii[at]:.2f} {grid.unit}"
     return readings
 
 

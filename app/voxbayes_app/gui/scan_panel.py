@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QAction, QDoubleSpinBox
 
 from voxbayes.volume import Modality
 from voxbayes_app import render
-from voxbayes_app.gui.controls import Panel, action_button, button, side_by_side
+from voxbayes_app.gui.controls import Panel, action_button, add_icon, button, side_by_side
 from voxbayes_app.gui.theme import icon
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import Job
@@ -36,6 +36,7 @@ class ScanPanel(Panel):
             tip = "Whether the vessels are brighter or darker than their surroundings"
             self.choice("Contrast", "tracing.polarity", POLARITIES, tip)
             self.text("", self._vessel_summary, "hint")
+            self.add("", action_button(actions["branches"]))
         with self.section(when=self._waits):
             resume = action_button(actions["compute"])
             resume.setProperty("primary", True)
@@ -47,13 +48,14 @@ class ScanPanel(Panel):
             self.text("", self._notes, "warning")
         with self.section("Slices", when=lambda: workspace.study is not None):
             self._add_levels(actions["fit_slices"])
+        with self.section(when=partial(workspace.holds, "boundaries")):
             tip = "Tint the slices by the probability of a surface"
             self.switch("Show boundary probability", "slices.probability", tip)
+        with self.section(when=partial(workspace.holds, "vessels")):
             self.switch("Show centrelines", "slices.centrelines", "Draw vessels near each slice")
 
     def _has_scan(self) -> bool:
-        study = self.workspace.study
-        return study is not None and study.volume is not None
+        return self.workspace.holds("volume")
 
     def _uses(self, job: Job) -> bool:
         return self._has_scan() and job in self.workspace.scene.jobs
@@ -84,7 +86,7 @@ class ScanPanel(Panel):
         self.modalities = {}
         for modality, (picture, tip) in _MODALITIES.items():
             made = button(modality.capitalize(), tip, partial(self._treat_as, modality))
-            made.setIcon(icon(picture))
+            add_icon(made, icon(picture))
             made.setCheckable(True)
             made.setAutoExclusive(True)
             self.modalities[modality] = made

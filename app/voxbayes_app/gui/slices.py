@@ -1,4 +1,4 @@
-"""Three linked slice views with their overlays, and the probe beside them."""
+"""One slice view, with its overlays and its ruler."""
 
 from math import dist
 from typing import Any
@@ -6,34 +6,16 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QLineF, QPointF, QRectF, Qt, Signal
 from qtpy.QtGui import QColor, QImage, QPainter, QPen
-from qtpy.QtWidgets import QHBoxLayout, QWidget
+from qtpy.QtWidgets import QWidget
 
 from voxbayes_app.gui import planes
-from voxbayes_app.gui.controls import Panel
 from voxbayes_app.gui.theme import colour
 from voxbayes_app.gui.viewport import ZOOM_PER_NOTCH, as_qimage
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.render import Study
 
-PROBABILITY_RGB = np.array([255, 170, 50], np.float32)
-CENTRELINE = QColor("#35e0d0")
 CENTRELINE_REACH = 1.5  # slices on either side
 Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
-
-
-def slice_pixels(
-    study: Study, plane: planes.SlicePlane, number: int, levels: tuple[float, float], overlay: bool
-) -> np.ndarray:
-    """One slice as RGB bytes, tinted by the boundary's probability if `overlay`."""
-    index, voxels = plane.indices(number), planes.grey_voxels(study)
-    values = np.zeros(np.broadcast(*index).shape) if voxels is None else voxels[index].astype(float)
-    grey = ((values - levels[0]) * (255 / ((levels[1] - levels[0]) or 1))).clip(0, 255)
-    pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
-    if overlay and study.boundaries is not None:
-        rows = planes.site_rows(study.boundaries, study.grid, index)
-        weight = 0.75 * study.boundaries.site_mean[rows[rows >= 0], None]
-        pixels[rows >= 0] = pixels[rows >= 0] * (1 - weight) + PROBABILITY_RGB * weight
-    return pixels
 
 
 def ruler_text(workspace: Workspace) -> str:
@@ -60,7 +42,8 @@ class SliceView(QWidget):
         self.setCursor(Qt.CursorShape.CrossCursor)
         workspace.watch(self._content, self._forget)
         workspace.watch(
-            lambda: (workspace.scene.slices, workspace.scene.ruler), lambda _: self.update()
+            lambda: (workspace.scene.slices, workspace.scene.ruler, workspace.scene.cuts.box),
+            lambda _: self.update(),
         )
 
     def fit(self) -> None:
@@ -122,17 +105,18 @@ class SliceView(QWidget):
             if study is None or plane is None:
                 return
             if self._image is None:
-                pixels = slice_pixels(
+                pixels = planes.slice_pixels(
                     study, plane, self.number, self.workspace.levels, slices.probability
                 )
                 self._image = as_qimage(pixels)
                 self._centrelines = self._centrelines_nearby(study, plane)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, self._zoom < 3)
             painter.drawImage(self.image_rect(), self._image)
+            self._paint_box(painter, plane)
             self._paint_cross(painter, plane)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for chosen, ends in self._centrelines.items() if slices.centrelines else ():
-                painter.setPen(QPen(colour("warning") if chosen else CENTRELINE, 1.5 + chosen))
+                painter.setPen(QPen(colour("branch" if chosen else "centreline"), 1.5 + chosen))
                 lines = self._on_screen(ends).reshape(-1, 4).tolist()
                 painter.drawLines([QLineF(*line) for line in lines])
             self._paint_ruler(painter)
@@ -140,10 +124,8 @@ class SliceView(QWidget):
 
     def _centrelines_nearby(self, study: Study, plane: planes.SlicePlane) -> dict[bool, np.ndarray]:
         """Segments (n, 2, 2) in shares of the view, by whether their branch is the chosen one."""
-        if study.vessels is None or not (branches := study.vessels.branches):
-            return {}
-        index = plane.grid.to_index(np.concatenate([branch.points for branch in branches]))
-        owner = np.repeat(range(len(branches)), [len(branch.points) for branch in branches])
+        points, _, owner = planes.centrelines(study)
+        index = plane.grid.to_index(points)
         near = owner[:-1] == owner[1:]
         if plane.through is not None:
             near &= np.abs(index[:-1, plane.through] - self.number) <= CENTRELINE_REACH
@@ -151,6 +133,12 @@ class SliceView(QWidget):
         chosen = owner[:-1][near] == self.workspace.scene.branch
         parts = {False: ends[~chosen], True: ends[chosen]}
         return {key: part for key, part in parts.items() if len(part)}
+
+    def _paint_box(self, painter: QPainter, plane: planes.SlicePlane) -> None:
+        if (box := self.workspace.scene.cuts.box) is not None:
+            corners = self._on_screen(plane.to_view(np.transpose(box) - 0.5))
+            painter.setPen(QPen(colour("text", 190), 0, Qt.PenStyle.DashLine))
+            painter.drawRect(QRectF(QPointF(*corners[0]), QPointF(*corners[1])))
 
     def _paint_cross(self, painter: QPainter, plane: planes.SlicePlane) -> None:
         voxel = planes.nearest_voxel(plane.grid, self.workspace.scene.slices.cursor)
@@ -248,70 +236,3 @@ class SliceView(QWidget):
         point = plane.grid.to_world(voxel.clip(0, np.array(plane.grid.shape) - 1))
         self.workspace.set("slices.cursor", tuple(point.tolist()))
         self.hovered.emit(self.point_at(event.position()))
-
-
-_READINGS = {
-    "Position": "LPS: towards the patient's left, back and head",
-    "Voxel": "Index along x, y and z, from 0",
-    "Value": "The scan's value, in its own units",
-    "Probability": "Posterior mean: the chance that a surface passes here, from 0 to 1",
-    "Deviation": "Posterior deviation of the boundary: 0 is certain, 0.5 a coin toss",
-    "Normal spread": "Root-mean-square angle of the sampled normals from their mean, in degrees",
-}
-
-
-class SlicesStrip(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.workspace = workspace
-        self.readings: dict[str, str] = {}
-        self._hovered: object = None
-        self.views = [SliceView(workspace) for _ in range(3)]
-        row = QHBoxLayout(self)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(2)
-        for view in self.views:
-            view.hovered.connect(self._hover)
-            row.addWidget(view, 1)
-        workspace.opened.connect(self._arrange)
-        workspace.watch(
-            lambda: (workspace.study, self._hovered or workspace.scene.slices.cursor), self._read
-        )
-        row.addWidget(self._probe_panel())
-
-    def reset(self) -> None:
-        for view in self.views:
-            view.fit()
-        self.workspace.set("slices.levels", None)
-
-    def _arrange(self) -> None:
-        study = self.workspace.study
-        assert study is not None
-        self._hovered = None
-        stacks = planes.slice_planes(study.grid)
-        for place, view in enumerate(self.views):
-            view.plane = stacks[place] if place < len(stacks) else None
-            view.setVisible(view.plane is not None)
-            view.fit()
-
-    def _hover(self, point: object) -> None:
-        self._hovered = point
-        self.workspace.refresh()
-
-    def _read(self, where: tuple[Study | None, object]) -> None:
-        study, point = where
-        self.readings = {} if study is None else planes.probe(study, point)
-
-    def _probe_panel(self) -> Panel:
-        panel = Panel(self.workspace)
-        panel.setFixedWidth(284)
-        with panel.section("Probe"):
-            panel.form.setVerticalSpacing(4)
-            for name, tip in _READINGS.items():
-                self._add_reading(panel, name, tip)
-            ruler = "Distance between the ruler's ends"
-            panel.text("Ruler", lambda: ruler_text(self.workspace) or "–", tip=ruler)
-        return panel
-
-    def _add_reading(self, panel: Panel, name: str, tip: str) -> None:
-        panel.text(name, lambda: self.readings.get(name, "–"), tip=tip).setWordWrap(False)

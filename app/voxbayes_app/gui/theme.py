@@ -21,6 +21,8 @@ COLOURS = {
     "action": "#2b72c4",
     "accent": "#5aa9f5",
     "warning": "#f2c069",
+    "centreline": "#ff5c8a",
+    "branch": "#6effeb",
     "faint": "#626b7b",
     "muted": "#9aa3b2",
     "text": "#e2e6ed",

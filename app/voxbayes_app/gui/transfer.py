@@ -21,7 +21,7 @@ QUANTITY_TITLES: dict[Quantity, str] = {
 _TICKS: dict[Quantity, tuple[str, str, str]] = {
     "probability": ("0", "0.5", "1"),
     "gradient": ("0", "automatic threshold", "2×"),
-    "intensity": ("darkest", "", "brightest"),
+    "intensity": ("dark", "automatic threshold", "bright"),
     "reconstruction": ("0", "", "brightest"),
 }
 GRAB_PIXELS = 11

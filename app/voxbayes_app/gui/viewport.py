@@ -2,25 +2,27 @@
 
 from dataclasses import replace
 from functools import partial
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import Any, Literal
 
 import numpy as np
-from qtpy.QtCore import QPointF, Qt, QTimer, Signal
+from qtpy.QtCore import QPointF, QRectF, QSize, QSizeF, Qt, QTimer, Signal
 from qtpy.QtGui import QImage, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QMenu, QToolButton, QWidget
 
 from voxbayes.errors import VoxbayesError
 from voxbayes_app import render
+from voxbayes_app.gui.planes import slice_pixels, slice_planes
 from voxbayes_app.gui.theme import colour, icon
 from voxbayes_app.gui.workspace import Workspace
-from voxbayes_app.scene import MAX_PANES, VIEW_TITLES, Light, View
+from voxbayes_app.scene import MAX_PANES, VIEW_TITLES, Light, Scene, View
 
 Tool = Literal["turn", "ruler", "erase", "keep", "light"]
 SHARPEN_MS = 180
+AWAITED_S = 8.0  # this long, a sharp picture would only delay the result that replaces it
 CLICK_PIXELS = 4
 ZOOM_PER_NOTCH = 1.15
-Button, Key = Qt.MouseButton, Qt.KeyboardModifier
+Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
 
 
 def as_qimage(pixels: np.ndarray) -> QImage:
@@ -53,9 +55,9 @@ class Viewport(QWidget):
         self.setMinimumSize(320, 180)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        workspace.watch(lambda: (id(workspace.picture), workspace.scene.camera), self._moved)
+        workspace.watch(lambda: (workspace.picture, workspace.scene.camera), self._moved)
         workspace.watch(
-            lambda: (workspace.scene.slices.cursor, workspace.drawing_error, workspace.document),
+            lambda: (workspace.scene.slices.cursor, workspace.drawing_error, workspace.opening.job),
             lambda _: self.update(),
         )
 
@@ -92,7 +94,14 @@ class Viewport(QWidget):
 
     def _rest(self) -> None:
         held = self._mode not in (None, "click", "erase", "keep")
-        if held or not self.workspace.settled:
+        job = self.workspace.computer.lane.job
+        awaited = job is not None and monotonic() - job.began < AWAITED_S
+        frame = self.workspace.scene.source.frame
+        if (
+            held
+            or not self.workspace.settled
+            or (awaited and not self.workspace.computer.ready(frame))
+        ):
             self._sharpen.start()
         else:
             self._redraw.start()
@@ -129,16 +138,28 @@ class Viewport(QWidget):
         image.setDevicePixelRatio(ratio)
         return image
 
+    def preview(self, scene: Scene, room: QSize) -> QImage | None:
+        """A small copy of what exporting `scene` would give, from what is already packed."""
+        study, stage = self.workspace.study, self._live_stage
+        if study is None or stage is None or self._shown is None:
+            return None
+        size = QSize(*scene.export.size).scaled(room, Qt.AspectRatioMode.KeepAspectRatio)
+        before = stage.size, stage.pixel_ratio, stage.camera
+        stage.size, stage.pixel_ratio = (max(size.width(), 1), max(size.height(), 1)), 0
+        stage.dragging = stage.guides = False
+        stage.show(render.prepare(study, scene.exported()))
+        image = as_qimage(stage.pixels(scene.export.transparent))
+        stage.show(self._shown)
+        stage.size, stage.pixel_ratio, stage.camera = before
+        return image
+
     def resizeEvent(self, event: Any) -> None:
         self._moved()
 
     def paintEvent(self, event: Any) -> None:
         with QPainter(self) as painter:
             if self.image is None or self.workspace.picture is None:
-                painter.fillRect(self.rect(), colour("canvas"))
-                painter.setPen(colour("muted"))
-                centred = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
-                painter.drawText(self.rect().adjusted(40, 0, -40, 0), centred, self._excuse())
+                self._paint_waiting(painter)
                 return
             painter.drawImage(self.rect(), self.image)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -149,12 +170,29 @@ class Viewport(QWidget):
                 painter.setBrush(colour(shade, 50))
                 painter.drawPolygon(QPolygonF(self._trail))
 
-    def _excuse(self) -> str:
-        if self.workspace.drawing_error is not None:
-            return str(self.workspace.drawing_error)
-        if self.workspace.document is None and not self.workspace.opening.busy:
-            return "Drop a scan here, or choose Open or Samples."
-        return "Preparing the picture…"
+    def _paint_waiting(self, painter: QPainter) -> None:
+        """A slice needs no OpenGL and no compiling, so it stands in from the first moment."""
+        workspace, study = self.workspace, self.workspace.study
+        room, where = QRectF(self.rect()).adjusted(14, 12, -14, -12), Align.AlignCenter
+        painter.fillRect(self.rect(), colour("canvas"))
+        if workspace.drawing_error is not None:
+            words = str(workspace.drawing_error)
+        elif study is None:
+            words = "Opening…" if workspace.opening.busy else "Drop a scan here, or choose Open."
+        else:
+            words, where = "Preparing the picture…", Align.AlignTop | Align.AlignLeft
+            plane = slice_planes(study.grid)[study.grid.ndim - 2]
+            middle = study.grid.shape[plane.through or 0] // 2
+            size = QSizeF(*plane.extent).scaled(
+                room.size() * 0.85, Qt.AspectRatioMode.KeepAspectRatio
+            )
+            place = QRectF(QPointF(), size)
+            place.moveCenter(room.center())
+            pixels = slice_pixels(study, plane, middle, workspace.levels, overlay=False)
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+            painter.drawImage(place, as_qimage(pixels))
+        painter.setPen(colour("muted"))
+        painter.drawText(room, where | Qt.TextFlag.TextWordWrap, words)
 
     def _paint_cursor(self, painter: QPainter) -> None:
         cursor = self.workspace.scene.slices.cursor
@@ -216,7 +254,7 @@ class Viewport(QWidget):
                     style.ToolButtonTextBesideIcon if roomy else style.ToolButtonIconOnly
                 )
                 made.adjustSize()
-                made.move(left + width - made.width() - 6, top + 6)
+                made.move(left + width - made.width() - 6, top + 4)
 
     # The mouse
 

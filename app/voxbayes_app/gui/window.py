@@ -17,8 +17,8 @@ from voxbayes_app.gui.look_panel import LookPanel
 from voxbayes_app.gui.menus import Menus
 from voxbayes_app.gui.playback import Player, Timeline
 from voxbayes_app.gui.scan_panel import ScanPanel
-from voxbayes_app.gui.slices import SlicesStrip
 from voxbayes_app.gui.status import StatusBar
+from voxbayes_app.gui.strip import SlicesStrip
 from voxbayes_app.gui.viewport import Tool, Viewport
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import View, layout
@@ -27,7 +27,7 @@ FIRST_SIZE = (1500, 950)
 SIDEBAR_WIDTH = 304
 STRIP_HEIGHT = 190
 TOOL_HINTS: dict[Tool, str] = {
-    "turn": "Drag to turn, Shift-drag to move, scroll to zoom. Click a surface to see its slices.",
+    "turn": "Drag to turn, Shift-drag to move, scroll to zoom. Click a surface to inspect it.",
     "ruler": "Drag across a slice, or click two points on a surface.",
     "erase": "Draw around what you want to erase.",
     "keep": "Draw around what you want to keep.",
@@ -51,8 +51,8 @@ class Window(QMainWindow):
 
         self.status = StatusBar(workspace)
         self.files = Files(self, workspace, self.settings, self.status.tell)
-        self.exports = Exports(self, workspace, self.settings, self.status.tell)
         self.viewport = Viewport(workspace)
+        self.exports = Exports(self.viewport, self.settings, self.status.tell)
         self.player = Player(workspace, self.viewport)
         self.slices = SlicesStrip(workspace)
         self.tabs = QTabWidget(documentMode=True)
@@ -67,6 +67,7 @@ class Window(QMainWindow):
         self.use("turn")
         workspace.failed.connect(self.report)
         workspace.opened.connect(self._greet)
+        workspace.watch(lambda: workspace.scene.branch, self._reveal_branch)
         workspace.watch(self._title, self.setWindowTitle)
         workspace.watch(lambda: workspace.unsaved, self.setWindowModified)
 
@@ -112,7 +113,14 @@ class Window(QMainWindow):
         ):
             self.tabs.setCurrentWidget(self.scan)
 
+    def _reveal_branch(self, branch: int | None) -> None:
+        if branch is not None:
+            self.list_branches()
+
     # Commands
+
+    def list_branches(self) -> None:
+        self.tabs.setCurrentWidget(self.branches)
 
     def report(self, title: str, error: BaseException) -> None:
         if isinstance(error, SeveralSeriesError):

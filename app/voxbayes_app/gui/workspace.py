@@ -81,6 +81,10 @@ class Workspace(QObject):
         """The frame on show, with an interim posterior while that is being sampled."""
         return self.computer.shown(self.scene.source.frame)
 
+    def holds(self, part: str) -> bool:
+        """Whether the study has "boundaries", "vessels" or, unlike a result folder, a "volume"."""
+        return getattr(self.study, part, None) is not None
+
     @property
     def levels(self) -> tuple[float, float]:
         """The values that the slices show as black and white."""
@@ -191,7 +195,9 @@ class Workspace(QObject):
         def arrive(study: render.Study | None = None) -> None:
             if study is not None:
                 self.computer.keep(frame, study)
-            self.edit(self.scene.at_frame(frame))
+            # Each frame would be framed a little differently, and the picture would shake.
+            camera = self.scene.camera or (self.picture.camera if self.picture else None)
+            self.edit(replace(self.scene.at_frame(frame), camera=camera))
 
         if frame in self.computer.frames.studies:
             arrive()
