@@ -17,10 +17,11 @@ from voxbayes.io.run_record import listed_files
 from voxbayes.memory import available_bytes
 from voxbayes.progress import Progress
 from voxbayes.threads import thread_count
+from voxbayes_app.child import CrashError
 from voxbayes_app.jobs import Input, Job, RenderJob, absolute
 from voxbayes_app.options import Reading, Sharing
 from voxbayes_app.summary import Summary
-from voxbayes_app.workers import CrashError, cluster_executor, isolated, local_executor
+from voxbayes_app.workers import cluster_executor, isolated, local_executor
 
 RECEIPTS = ".receipts"
 RECEIPT_VERSION = 1
@@ -76,7 +77,7 @@ def run_batch(
         nonlocal written
         summary.put(input=source, job=job.name, status=status, **cells)
         statuses[status] += 1
-        frame = f", frame {cells['frame']}" if cells.get("frame") else ""
+        frame = f", frame {cells['frame']}" if "-frame-" in cells.get("output", "") else ""
         report(f"{status}: {source}{frame}. {cells['message']}".strip())
         if monotonic() - written > _SUMMARY_SECONDS:
             summary.write()

@@ -6,16 +6,20 @@ from numba.core import event
 
 
 class _Listener(event.Listener):
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = callback
+    callback: Callable[[], None] | None = None
 
     def on_start(self, _event: event.Event) -> None:
-        self._callback()
+        if self.callback is not None:
+            self.callback()
 
     def on_end(self, _event: event.Event) -> None:
         pass
 
 
+_LISTENER = _Listener()
+event.register("numba:compile", _LISTENER)
+
+
 def on_compilation(callback: Callable[[], None]) -> None:
-    """From now on, call `callback` for each kernel that is not in the cache, on its thread."""
-    event.register("numba:compile", _Listener(callback))
+    """Call `callback`, in place of any earlier one, for each kernel that is not in the cache."""
+    _LISTENER.callback = callback

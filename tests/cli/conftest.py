@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +21,11 @@ class Answer:
         assert self.err.startswith("Error: ") and self.err.count("\n") == 1, self.err
         assert all(word in self.err for word in words), self.err
         assert "fault in voxbayes" not in self.err
+
+
+@pytest.fixture(autouse=True)
+def children_can_import_the_stubs(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
 
 
 @pytest.fixture

@@ -1,15 +1,9 @@
-"""Small scans with known answers, and jobs that fail in ways that no input can be relied on to."""
-
-import os
-import time
-from dataclasses import dataclass
-from pathlib import Path
+"""Small scans with known answers."""
 
 import numpy as np
 
 from voxbayes import Volume
 from voxbayes.samples.clay import rotation
-from voxbayes_app.jobs import BoundariesJob
 
 SHAPE, SPACING = (36, 44, 48), (1.2, 1.0, 0.9)
 CENTRE = (17, 23, 22)
@@ -33,27 +27,3 @@ def tube():
 
 def oblique(voxels):
     return Volume(voxels, spacing=SPACING, origin=(5, -20, 31), direction=rotation((20, -35, 10)))
-
-
-class CrashingJob(BoundariesJob):
-    """Dies like a library with a bug, on any scan with "crash" in its name."""
-
-    def run(self, scan, *rest):
-        if "crash" in Path(scan.source).name:
-            os.kill(os.getpid(), 9)
-        return super().run(scan, *rest)
-
-
-@dataclass(frozen=True)
-class StallingJob(BoundariesJob):
-    """The first to run writes its parent's and its own process number to `marker`, and stalls."""
-
-    marker: Path
-
-    def run(self, *arguments):
-        try:
-            self.marker.symlink_to(f"{os.getppid()} {os.getpid()}")
-        except FileExistsError:
-            return super().run(*arguments)
-        while True:
-            time.sleep(0.05)

@@ -17,18 +17,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import voxbayes
-from cli.scans import CrashingJob, StallingJob, ball, oblique
+from cli.scans import ball, oblique
+from cli.stubs import CrashingJob, StallingJob
 from voxbayes_app import workers
 from voxbayes_app.batch import run_batch
 from voxbayes_app.options import Estimating, Reading, Sharing
 from voxbayes_app.summary import Summary
 
 QUICK = "--samples 8 --workers 1"
-
-
-@pytest.fixture(autouse=True)
-def workers_can_import_the_test_jobs(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
 
 
 def summary(folder="out"):
