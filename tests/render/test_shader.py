@@ -33,17 +33,22 @@ LINEAR = ((0.0, 0.0), (1.0, 1.0))
 
 @pytest.fixture
 def normal_stage(monkeypatch):
-    """A stage whose pixels are the shader's normals, along the grid's x, y and z."""
+    """A stage whose pixels are the shader's normals, along the grid's x, y and z.
+
+    A byte is too coarse, so with shadows on it gives the next digits.
+    """
     last_line = "return vec4(sqrt(min(colour, 1.0)), min(ray.alpha / OPAQUE, 1.0));"
     assert last_line in caster.SHADER
-    changed = caster.SHADER.replace(last_line, "return vec4(0.5 + 0.5 * normal, 1.0);")
+    digits = "return vec4(style.y == 0.0 ? 0.5 + 0.5 * normal : fract(8.0 * normal), 1.0);"
+    changed = caster.SHADER.replace(last_line, digits)
     monkeypatch.setattr(caster, "SHADER", changed)
     with Stage((200, 160)) as stage:
         yield stage
 
 
 def normal_errors(stage, study, scene):
-    drawn = (draw(stage, study, scene) / 127.5 - 1)[..., ::-1] @ study.grid.direction.T
+    coarse, fine = (draw(stage, study, looking(scene, shadows=on)) / 255 for on in (0, 1))
+    drawn = (np.rint(8 * (2 * coarse - 1) - fine) + fine)[..., ::-1] @ study.grid.direction.T
     apart, true = seen_sphere(stage)
     # A sheet is drawn with some thickness, so its outer face is a slightly larger sphere.
     larger = 1 + 0.82 * study.grid.spacing.mean() / RADIUS

@@ -90,6 +90,7 @@ def _draws_a_ball(progress: Progress, cancel: Event) -> bool:
     from voxbayes_app.scene import Export, Scene
 
     ball = np.clip(11 - np.linalg.norm(np.indices((32, 32, 32)) - 15.5, axis=0), 0, 2)
+    ball += np.linspace(0, 0.1, 32)  # on a blank ground it would pass for the scanned region
     scene = Scene(panes=("sobel",), export=Export((64, 64), transparent=True))
     alpha = draw_image(Study(volume=Volume(ball)), scene, progress=progress, cancel=cancel)[..., 3]
     return bool(alpha[32, 32] > 128 and alpha[32, 1] == 0)

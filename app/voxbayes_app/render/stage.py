@@ -20,7 +20,6 @@ from voxbayes_app.scene import Camera, Lasso, Look, Vector
 
 Rect = tuple[int, int, int, int]
 _DRAG_SECONDS = 0.03  # for the panes of one frame; scaling, labels and painting come on top
-_COARSEST = 6
 _LEAST_TEXT = 13  # logical pixels, in the window
 
 
@@ -45,6 +44,7 @@ class Stage:
     Attributes:
         size: Width and height in pixels.
         dragging: Draw coarsely, at whatever resolution keeps the frames quick.
+        coarsest: The most logical pixels, along a side, that one ray may stand for meanwhile.
         pixel_ratio: Pixels for each of the screen's logical ones, which sets the least text size.
             With 0, text is in proportion to the pane however small that is.
         guides: Outline the crop box and the clip plane.
@@ -54,6 +54,7 @@ class Stage:
         require_opengl()
         self.size = size
         self.dragging = False
+        self.coarsest = 6.0
         self.pixel_ratio = 0.0
         self.guides = False
         self.picture: Picture | None = None
@@ -177,6 +178,7 @@ class Stage:
     ) -> list[Image.Image]:
         before, self._drawn = self._drawn, {}
         started, images, fresh = perf_counter(), [], False
+        uploaded = {key[0] for key in before}
         for index, pane in enumerate(picture.panes):
             sharp = (pane.content, self.camera, size, transparent, False)
             key = sharp if sharp in before else (*sharp[:-1], self.dragging)
@@ -189,17 +191,19 @@ class Stage:
 
                 before[key] = self._draw(pane.content, size, transparent, each_tile)
             images.append(self._drawn.setdefault(key, before[key]))
-        if self.dragging and fresh:
+        if self.dragging and fresh and all(pane.content in uploaded for pane in picture.panes):
             # Time goes with the number of pixels; the root of the correction damps it.
             late = np.clip((perf_counter() - started) / _DRAG_SECONDS, 0.3, 3)
-            limit = _COARSEST * max(self.pixel_ratio, 1)
-            self._coarseness = float(np.clip(self._coarseness * late**0.3, 1, limit))
+            self._coarseness = max(1.0, self._allowed_coarseness() * float(late) ** 0.3)
         return images
+
+    def _allowed_coarseness(self) -> float:
+        return min(self._coarseness, self.coarsest * max(self.pixel_ratio, 1))
 
     def _draw(
         self, content: Content, size: Size, transparent: bool, each_tile: Callable[[float], None]
     ) -> Image.Image:
-        scale = 1 / self._coarseness if self.dragging and content.cast else 1.0
+        scale = 1 / self._allowed_coarseness() if self.dragging and content.cast else 1.0
         drawn_size = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
         image = self._canvas.draw(
             content,
