@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 from voxbayes.resample import empty_value
 from voxbayes.volume import Volume
 
-_SMALLEST_WITH_TEXT = 48  # pixels a side
+_SMALLEST_WITH_TEXT = 64  # pixels a side
 _NOTE = "Everything around the scanned picture, such as burned-in text, was erased."
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
@@ -23,17 +23,17 @@ def find_fan(grey: np.ndarray, regions: Sequence[tuple[slice, slice]] = ()) -> n
         allowed[box] = True
     if min(grey.shape) < _SMALLEST_WITH_TEXT:
         return allowed
-    levels = _levels(grey)
-    allowed &= ~_banners(levels)
+    levels, allowed = _levels(grey, allowed)
+    allowed &= ~_text_lines(levels > 180, fewest=5)
     lit = (levels > 2) & allowed
-    stroke = max(7, round(max(grey.shape) / 90)) | 1  # wider than the pen of any label
+    stroke = max(11, round(max(grey.shape) / 90)) | 1  # wider than the pen of any label
     core = _large_parts(_opened(ndimage.uniform_filter(lit, 3, np.float32) > 0.6, stroke))
     if not core.any():  # a faint scan is only scattered echoes
         core = _large_parts(_opened(_closed(lit & (levels < 128), 5), 3 * stroke))
     # Labels are bright and thin. Without them, faint echoes lead from the core to the fan's edge.
     outside = ~_outlines(core)
     labels = _grown((levels > 96) & ~_grown(~outside, 5), 7) & outside
-    echoes = _opened(_closed(lit & ~labels, 3) & ~labels, 5) | core
+    echoes = _opened(_closed(lit & ~labels, 3) & ~labels, stroke) | core
     parts, _ = ndimage.label(echoes)
     fan = _outlines(np.isin(parts, np.unique(parts[core])) & echoes)
     rim = _grown(fan, 5) & lit & ~labels  # the corners that the openings rounded off
@@ -41,15 +41,21 @@ def find_fan(grey: np.ndarray, regions: Sequence[tuple[slice, slice]] = ()) -> n
 
 
 def fan_if_labelled(grey: np.ndarray) -> np.ndarray | None:
-    """The fan of a picture that is a scanner's screen, with a line of text on a plain ground."""
+    """What to keep of a picture that has a line of text on the plain ground beside its subject."""
     if min(grey.shape) < _SMALLEST_WITH_TEXT:
         return None
-    levels, fan = _levels(grey), find_fan(grey)
-    if not 0.08 < fan.mean() < 0.98 or np.mean(levels[fan] > 2) < 0.5:
+    levels, allowed = _levels(grey, np.ones(grey.shape, bool))
+    fan = find_fan(grey)
+    around = levels[allowed & ~fan]
+    if not fan.any() or (around.size and np.mean(around <= 4) < 0.7):
         return None
-    ground = levels[~fan & ~_banners(levels)]
-    plain = ground.size == 0 or np.mean(ground <= 4) > 0.7
-    return fan if plain and _has_text((levels > 110) & ~fan) else None
+    text = _text_lines((levels > 110) & ~fan) | _text_lines((levels > 40) & ~fan)
+    if not text.any():
+        return None
+    # Vessels may reach far out of the solid part of an angiogram; then only the text goes.
+    parts, _ = ndimage.label((levels > 24) & allowed & ~text, _EIGHT_NEIGHBOURS)
+    reaching = np.isin(parts, parts[fan & (parts > 0)]) & ~fan
+    return fan if reaching.sum() < 0.02 * fan.sum() else allowed & ~text
 
 
 def within(volume: Volume, fan: np.ndarray) -> Volume:
@@ -66,14 +72,14 @@ def within(volume: Volume, fan: np.ndarray) -> Volume:
     )
 
 
-def _levels(grey: np.ndarray) -> np.ndarray:
-    """Brightness above the screen's ground, from 0 to 255."""
+def _levels(grey: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Distance from the grey of the screen's ground, up to 255, and `allowed` without banners."""
     low, high = float(grey.min()), float(grey.max())
-    levels = ((grey.astype(np.float32) - low) * (255 / ((high - low) or 1))).astype(np.uint8)
-    border = np.concatenate([levels[-1], levels[:, 0], levels[:, -1]])
-    counts = np.bincount(border, minlength=64)[:64]
-    ground = int(counts.argmax()) if counts.max() > 0.2 * border.size else 0
-    return np.maximum(levels, ground) - np.uint8(ground)
+    levels = ((grey.astype(np.float32) - low) * (255 / ((high - low) or 1))).astype(np.int16)
+    counts = np.bincount(levels[allowed], minlength=64)[:64]
+    ground = int(counts.argmax()) if counts.max() > 0.1 * allowed.sum() else 0
+    levels = np.abs(levels - ground)
+    return levels, allowed & ~_banners(levels)
 
 
 def _banners(levels: np.ndarray) -> np.ndarray:
@@ -110,19 +116,27 @@ def _outlines(mask: np.ndarray) -> np.ndarray:
     return np.array(canvas)
 
 
-def _has_text(bright: np.ndarray) -> bool:
-    """Whether four marks of one height stand close together on one line."""
+def _text_lines(bright: np.ndarray, fewest: int = 4) -> np.ndarray:
+    """Boxes around lines of text, where `fewest` marks of one height stand close together."""
     boxes = ndimage.find_objects(ndimage.label(bright, _EIGHT_NEIGHBOURS)[0])
-    lines: dict[tuple[int, int], list[slice]] = {}
-    for rows, columns in boxes:
-        if 5 <= rows.stop - rows.start <= len(bright) / 8:
-            lines.setdefault((rows.start, rows.stop), []).append(columns)
-    for (top, bottom), marks in lines.items():
-        marks.sort(key=lambda mark: mark.start)
-        spans = [last.start - first.stop for first, last in zip(marks, marks[3:], strict=False)]
-        if spans and min(spans) < 6 * (bottom - top):
-            return True
-    return False
+    marks = np.array([(y.start, y.stop, x.start, x.stop) for y, x in boxes]).reshape(-1, 4)
+    marks = marks[np.argsort(marks[:, 2])]
+    tops, bottoms, lefts, rights = marks.T
+    rows, counts = np.unique(marks[:, :2], axis=0, return_counts=True)
+    lines = np.zeros(bright.shape, bool)
+    for top, bottom in rows[counts >= fewest]:
+        height = bottom - top
+        if not 5 <= height <= len(bright) / 8:
+            continue
+        margin = height // 3 + 1  # for accents, tails and blur
+        beside = np.flatnonzero((tops >= top - margin) & (bottoms <= bottom + margin))
+        breaks = np.flatnonzero(lefts[beside][1:] - rights[beside][:-1] > 1.5 * height) + 1
+        for line in np.split(beside, breaks):
+            alike = np.sum((tops[line] == top) & (bottoms[line] == bottom))
+            if alike >= max(fewest, line.size / 4):
+                left, right = max(lefts[line[0]] - margin, 0), rights[line].max() + margin
+                lines[max(top - margin, 0) : bottom + margin, left:right] = True
+    return lines
 
 
 def _grown(mask: np.ndarray, size: int) -> np.ndarray:

@@ -15,6 +15,7 @@ _RLE = "1.2.840.10008.1.2.5"
 _JPEG_START = b"\xff\xd8"
 _JPEG_2000_STARTS = (b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")
 _JPEG_LS_FRAME, _JPEG_LOSSLESS_FRAME, _JPEG_SCAN = 0xF7, 0xC3, 0xDA
+_JFIF, _ADOBE = 0xE0, 0xEE
 _YBR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
 
 
@@ -117,8 +118,11 @@ def _jpeg(imagecodecs: Any, image: Image, data: bytes) -> tuple[np.ndarray, bool
         return imagecodecs.jpeg_decode(data), False
     if kind == _JPEG_LOSSLESS_FRAME:
         return imagecodecs.jpeg_decode(data, colorspace="RGB", outcolorspace="RGB"), is_ybr
-    marked = 0xE0 in segments or 0xEE in segments or segments[kind][6::3] == b"RGB"
-    space = None if marked else "YCbCr" if is_ybr else "RGB"
+    if segments.get(_ADOBE, b"").startswith(b"Adobe"):
+        is_ybr = bool(segments[_ADOBE][-1])
+    else:
+        is_ybr = (is_ybr or _JFIF in segments) and segments[kind][6::3] != b"RGB"
+    space = "YCbCr" if is_ybr else "RGB"
     return imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace="RGB"), False
 
 

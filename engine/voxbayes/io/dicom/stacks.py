@@ -125,7 +125,8 @@ def _frames(places: list[list[Plane]]) -> tuple[list[list[Plane]], tuple[str, ..
 
 def _by_acquisition(planes: list[Plane], place_of: dict[Plane, int]) -> list[list[Plane]]:
     """Time points of which some are incomplete."""
-    for stamp in (tags.ACQUISITION_NUMBER, tags.TRIGGER_TIME, tags.ACQUISITION_TIME):
+    stamps = (tags.ACQUISITION_NUMBER, tags.TRIGGER_TIME, tags.ACQUISITION_TIME, tags.SOP_INSTANCE)
+    for stamp in stamps:
         frames = grouped(planes, lambda plane: plane.attributes.text(stamp))  # noqa: B023
         if all(1 < len(frame) == len({place_of[plane] for plane in frame}) for frame in frames):
             return sorted(frames, key=lambda frame: min(map(_order, frame)))
