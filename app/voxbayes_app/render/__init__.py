@@ -9,13 +9,13 @@ Only `Stage` touches OpenGL. The steps before it are slow and belong on a worker
 from typing import TYPE_CHECKING
 
 from voxbayes.lazy import exports
+from voxbayes_app.child import apart as apart
 
 if TYPE_CHECKING:
     from voxbayes_app.render.camera import facing_plane as facing_plane
     from voxbayes_app.render.camera import orbit as orbit
     from voxbayes_app.render.camera import standard_view as standard_view
     from voxbayes_app.render.camera import zoom as zoom
-    from voxbayes_app.render.child import apart as apart
     from voxbayes_app.render.colours import colour_table as colour_table
     from voxbayes_app.render.command import render_image as render_image
     from voxbayes_app.render.doctor import Check as Check
@@ -51,7 +51,6 @@ MESH_SUFFIXES = (".vtp", ".vtk", ".ply", ".stl")
 __getattr__ = exports(
     __name__,
     camera=("facing_plane", "orbit", "standard_view", "zoom"),
-    child=("apart",),
     colours=("colour_table",),
     command=("render_image",),
     doctor=("Check", "diagnose"),

@@ -15,7 +15,7 @@ SHEET_EDGE = 0.45
 """The closeness at which a sheet starts to show; EDGE in raycast.frag."""
 _LEAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _SHADOW_CELLS = 96
-_DEPTH_POINTS = 4000
+_DEPTH_POINTS = 2000
 
 
 @dataclass(frozen=True, eq=False)

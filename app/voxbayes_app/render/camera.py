@@ -58,7 +58,9 @@ def as_vector(array: ArrayLike) -> Vector:
 
 def axes(camera: Camera) -> np.ndarray:
     """Rows: the LPS directions of the viewer's right, up and forward."""
-    return np.array([np.cross(camera.forward, camera.up), camera.up, camera.forward], float)
+    (fx, fy, fz), (ux, uy, uz) = camera.forward, camera.up
+    right = (fy * uz - fz * uy, fz * ux - fx * uz, fx * uy - fy * ux)  # np.cross is slow for one
+    return np.array([right, camera.up, camera.forward], float)
 
 
 def pixel_size(camera: Camera, size: Size) -> float:

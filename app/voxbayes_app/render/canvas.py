@@ -143,7 +143,7 @@ class Canvas:
             self._casters[macros] = Caster(macros, self._textures)
             self._renderer.AddActor(self._casters[macros].actor)
         caster = self._casters[macros]
-        caster.aim(cast, lens, cast.step * (2 if draft else 1), mesh_depth)
+        caster.aim(cast, lens, draft, mesh_depth)
         image = self._render([caster.actor], lens.size, background)
         caster.release()
         self._textures.keep_only(self._arrays)

@@ -117,9 +117,9 @@ class Caster:
         self.actor.GetShaderProperty().SetVertexShaderCode(VERTEX_SHADER)
         self.actor.GetShaderProperty().SetFragmentShaderCode(shader_source(macros))
 
-    def aim(self, cast: Cast, lens: Lens, step: float, mesh_depth: np.ndarray | None) -> None:
-        """Set up the next frame, with samples `step` voxels apart. The context must be current."""
-        grid = cast.packed.field.grid
+    def aim(self, cast: Cast, lens: Lens, draft: bool, mesh_depth: np.ndarray | None) -> None:
+        """Set up the next frame; a `draft` takes steps twice as long. The context must be current."""
+        grid, step = cast.packed.field.grid, cast.step * (1 + draft)
         length = step / float(np.linalg.norm(lens.axes[2] @ grid.direction / grid.spacing))
         places, depths = patches(cast.packed.hull, lens)
         steps = (depths / length).astype(np.float32)
@@ -131,6 +131,8 @@ class Caster:
         self.failed = len(places) > 0
 
         self._uniforms = _geometry(cast, lens, length)
+        voxel = grid.spacing.min() / lens.pixel
+        self._uniforms["jitter"] = [voxel * (draft and cast.kind == "cloud" and voxel < 1.5)] * 2
         arrays = cast_arrays(cast)
         if cast.kind != "projection":
             self._uniforms |= _style(cast, lens, length, step)

@@ -11,7 +11,7 @@ from threading import Event
 from voxbayes.memory import GIB, available_bytes
 from voxbayes.progress import Progress
 from voxbayes.threads import thread_count
-from voxbayes_app.render.child import apart
+from voxbayes_app.child import apart
 from voxbayes_app.render.opengl import REMEDY, opengl_driver
 
 _REINSTALL = "Install voxbayes again in a fresh virtual environment: pip install ."

@@ -23,6 +23,7 @@ uniform vec3 upward;
 uniform vec3 stride; // one step along the ray
 uniform vec3 texel;  // one voxel, in texture coordinates
 uniform vec3 blockTexel;
+uniform vec2 jitter; // in pixels, so that sparse rays do not beat against the voxels
 uniform vec3 window; // one pixel in texture coordinates, and the step at the far plane
 uniform vec3 cropLow;
 uniform vec3 cropHigh;
@@ -153,13 +154,21 @@ void add(inout Gathered ray, float alpha, vec3 colour, vec3 normal, vec2 light, 
   ray.alpha += weight;
 }
 
+// Close to exp(-square / 2), and cheaper.
+float bell(float square) {
+  float root = max(1.0 - square / 16.0, 0.0);
+  root *= root;
+  root *= root;
+  return root * root;
+}
+
 // How much more lies around a point off the surface than the surface itself would put there.
 float blocked(vec3 position, vec3 normal, vec3 offset, float blur, vec4 channel) {
   vec3 probe = position + offset * shadowReach;
   vec3 outside = (probe - clamp(probe, vec3(0.0), 1.0 / texel)) / (shadowReach * blur);
   float height = dot(offset, normal) / blur;
   float found = 2.0 * dot(textureLod(occluders, probe * texel, 0.0), channel);
-  return clamp(found * exp(-0.5 * dot(outside, outside)) - exp(-0.5 * height * height), 0.0, 1.0);
+  return clamp(found * bell(dot(outside, outside)) - bell(height * height), 0.0, 1.0);
 }
 
 // Shadows are found once for the whole ray, at the mean of what it met.
@@ -224,7 +233,7 @@ vec4 castRay(float t, float end) {
         found = peak == SOLID || (peak > 0.0 && closeness < EDGE);
         moved = max(1.0, ceil((SOLID - closeness) / rise));
         t += moved;
-      } while (!found && closeness > 0.0);
+      } while (!found && (closeness > 0.0 || t < next + 4.0)); // a block is four steps deep
     } while (!found && t < end);
 
     hit -= min(0.3 * (hit - entered), 2.0 / style.w); // at an outline, this side of where it turns
@@ -248,21 +257,18 @@ vec4 castRay(float t, float end) {
 
 #else
 
-// Opacity is sampled at every step, and shaded once for each four, at their visible centre.
+// Opacity is sampled at every step, and shaded once for each eight, at their visible centre.
 vec4 castRay(float t, float end) {
   Gathered ray = Gathered(vec3(0.0), vec3(0.0), vec2(0.0), 0.0, 0.0);
   do {
     vec3 sums = vec3(0.0); // of opacity, and of depth and value weighted by it
-    do {
-      t = leap(t, end);
-      for (int i = 0; i < 4; ++i) {
-        float value = valueAt(t);
-        float root = t < end ? lookUp(value).a : 0.0; // a square root, for the sake of faint values
-        float alpha = root * root;
-        sums += (1.0 - sums.x) * alpha * vec3(1.0, t, value);
-        t += 1.0;
-      }
-    } while (t < end && sums.x < 0.02);
+    t = leap(t, end);
+    for (int i = 0; i < 8; ++i) {
+      float value = valueAt(t);
+      float root = t < end ? lookUp(value).a : 0.0; // a square root, for the sake of faint values
+      sums += (1.0 - sums.x) * root * root * vec3(1.0, t, value);
+      t += 1.0;
+    }
     sums.x = max(sums.x, 1e-9);
     float centre = sums.y / sums.x;
     vec3 colour = lookUp(colourMix.w * depthShare(centre)).rgb;
@@ -281,7 +287,9 @@ vec4 castRay(float t, float end) {
 #endif
 
 void main() {
-  g_start = corner + gl_FragCoord.x * across + gl_FragCoord.y * upward;
+  vec2 noise = fract(52.98 * fract(mat2(0.0671, 0.0058, 0.0058, 0.0671) * gl_FragCoord.xy));
+  vec2 pixel = gl_FragCoord.xy + jitter * (noise - 0.5);
+  g_start = corner + pixel.x * across + pixel.y * upward;
   g_stepsPerVoxel = 1.0 / stride;
 
   vec3 toLow = (cropLow - g_start) * g_stepsPerVoxel;

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import ceil
 from time import perf_counter
 from typing import Literal
 
@@ -15,11 +16,13 @@ from voxbayes_app.render.canvas import Canvas
 from voxbayes_app.render.labels import draw_guides, label, pen_for
 from voxbayes_app.render.opengl import require_opengl
 from voxbayes_app.render.picking import Hit, pick
-from voxbayes_app.render.picture import Content, Picture
-from voxbayes_app.scene import Camera, Lasso, Look, Vector
+from voxbayes_app.render.picture import Content, Pane, Picture
+from voxbayes_app.scene import Camera, Lasso, Look, Vector, View
 
 Rect = tuple[int, int, int, int]
-_DRAG_SECONDS = 0.03  # for the panes of one frame; scaling, labels and painting come on top
+_DRAG_SECONDS = 0.03  # for the panes of one frame; labels and painting come on top
+_RAYS_PER_VOXEL = 6
+_AMPLE_RAYS = 2_000_000
 _LEAST_TEXT = 13  # logical pixels, in the window
 
 
@@ -54,14 +57,14 @@ class Stage:
         require_opengl()
         self.size = size
         self.dragging = False
-        self.coarsest = 6.0
+        self.coarsest = 8.0
         self.pixel_ratio = 0.0
         self.guides = False
         self.picture: Picture | None = None
         self.camera = Camera((0, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1))
         self._canvas = Canvas()
         self._drawn: dict[tuple, Image.Image] = {}
-        self._coarseness = 2.5
+        self._drafts: dict[View, float] = {}
 
     def __enter__(self) -> "Stage":
         return self
@@ -93,18 +96,21 @@ class Stage:
         red, green, blue = background = tuple(round(255 * part) for part in look.background)
         if self.picture is None:
             return np.full((*self.size[::-1], 3), background, np.uint8)
-        rule = tuple((3 * part + 128) // 4 for part in background)
-        whole = Image.new("RGBA", self.size) if transparent else Image.new("RGB", self.size, rule)
-        rects = self.pane_rects
+        rects, mode = self.pane_rects, "RGBA" if transparent else "RGB"
         size = rects[0][2:]
         pen = pen_for(size, (red, green, blue), transparent, _LEAST_TEXT * self.pixel_ratio)
-        images = self._draw_panes(self.picture, size, transparent, progress)
-        for pane, drawn, rect in zip(self.picture.panes, images, rects, strict=True):
-            image = drawn.convert(whole.mode)  # a copy, with colours no longer times alpha
+        drawn = self._draw_panes(self.picture, size, transparent, progress)
+        images = [image.convert(mode) for image in drawn]  # copies, no longer times alpha
+        for pane, image in zip(self.picture.panes, images, strict=True):
             if self.guides:
                 width = max(1, round(self.pixel_ratio))
                 draw_guides(image, self.picture.grid, self.picture.scene.cuts, self.camera, width)
             label(image, self.picture, pane, self.camera, pen)
+        if len(images) == 1:
+            return np.asarray(images[0])
+        rule = 0 if transparent else tuple((3 * part + 128) // 4 for part in background)
+        whole = Image.new(mode, self.size, rule)
+        for image, rect in zip(images, rects, strict=True):
             whole.paste(image, rect[:2])
         return np.asarray(whole)
 
@@ -176,41 +182,60 @@ class Stage:
         transparent: bool,
         progress: Callable[[float], None] | None,
     ) -> list[Image.Image]:
-        before, self._drawn = self._drawn, {}
-        started, images, fresh = perf_counter(), [], False
-        uploaded = {key[0] for key in before}
+        before, self._drawn, images = self._drawn, {}, []
+        uploaded, count = {key[0] for key in before}, len(picture.panes)
         for index, pane in enumerate(picture.panes):
             sharp = (pane.content, self.camera, size, transparent, False)
             key = sharp if sharp in before else (*sharp[:-1], self.dragging)
             if key not in before:
-                fresh = True
 
                 def each_tile(done: float, index: int = index) -> None:
                     if progress is not None:
-                        progress((index + done) / len(picture.panes))
+                        progress((index + done) / count)
 
-                before[key] = self._draw(pane.content, size, transparent, each_tile)
+                started, coarseness = perf_counter(), self._coarseness(pane, size)
+                before[key] = self._draw(pane.content, size, coarseness, transparent, each_tile)
+                if self.dragging and pane.content in uploaded:
+                    # Time goes with the number of rays; a smaller power than a half damps it.
+                    late = np.clip((perf_counter() - started) * count / _DRAG_SECONDS, 0.3, 4)
+                    self._drafts[pane.view] = max(1.0, coarseness * float(late) ** 0.35)
             images.append(self._drawn.setdefault(key, before[key]))
-        if self.dragging and fresh and all(pane.content in uploaded for pane in picture.panes):
-            # Time goes with the number of pixels; the root of the correction damps it.
-            late = np.clip((perf_counter() - started) / _DRAG_SECONDS, 0.3, 3)
-            self._coarseness = max(1.0, self._allowed_coarseness() * float(late) ** 0.3)
         return images
 
-    def _allowed_coarseness(self) -> float:
-        return min(self._coarseness, self.coarsest * max(self.pixel_ratio, 1))
+    def _coarseness(self, pane: Pane, size: Size) -> float:
+        """How many pixels, along a side, one ray stands for."""
+        if (cast := pane.content.cast) is None:
+            return 1.0
+        if self.dragging:
+            return min(self._drafts.get(pane.view, 3.0), self.coarsest * max(self.pixel_ratio, 1))
+        if cast.kind == "sheets" or pane.content.meshes:
+            return 1.0
+        # A ray through a cloud is slow, and in a huge picture most would only repeat their neighbours.
+        voxel = cast.packed.field.grid.spacing.min() / cameras.pixel_size(self.camera, size)
+        return max(1.0, min(voxel / _RAYS_PER_VOXEL, (size[0] * size[1] / _AMPLE_RAYS) ** 0.5))
 
     def _draw(
-        self, content: Content, size: Size, transparent: bool, each_tile: Callable[[float], None]
+        self,
+        content: Content,
+        size: Size,
+        coarseness: float,
+        transparent: bool,
+        each_tile: Callable[[float], None],
     ) -> Image.Image:
-        scale = 1 / self._allowed_coarseness() if self.dragging and content.cast else 1.0
-        drawn_size = (max(1, round(size[0] * scale)), max(1, round(size[1] * scale)))
+        exact = (size[0] / coarseness, size[1] / coarseness)
+        drawn = (ceil(exact[0]), ceil(exact[1]))
+        ray = cameras.pixel_size(self.camera, size) * coarseness
+        camera = replace(self.camera, span=(drawn[0] * ray, drawn[1] * ray))
         image = self._canvas.draw(
             content,
-            self.camera,
-            drawn_size,
+            camera,
+            drawn,
             transparent=transparent,
             draft=self.dragging,
             each_tile=each_tile,
         )
-        return image if drawn_size == size else image.resize(size, Image.Resampling.BILINEAR)
+        if coarseness == 1:
+            return image
+        left, top = (drawn[0] - exact[0]) / 2, (drawn[1] - exact[1]) / 2
+        blend = Image.Resampling.BILINEAR if self.dragging else Image.Resampling.BICUBIC
+        return image.resize(size, blend, (left, top, left + exact[0], top + exact[1]))
