@@ -68,13 +68,14 @@ def warm_up(bench: Bench) -> None:
 
 def reading(bench: Bench) -> Column:
     volume, column = bench.echo.study.volume, {}
-    for name, path in write_formats(volume, bench.folder / "formats").items():
+    paths = write_formats(volume, bench.folder / "formats")
+    for name, path in paths.items():
         raw = RawLayout(volume.shape, "uint16") if name == "raw" else None
         rivals = {name: partial(voxbayes.load, path, raw=raw)}
         if name in ITK_FORMATS:
             rivals[f"{name}, by SimpleITK"] = partial(peers.read, path)
         column |= race(rivals)
-    series, copy = bench.folder / "formats" / "series", bench.folder / "formats" / "copy.nii.gz"
+    series, copy = paths["DICOM series"], bench.folder / "formats" / "copy.nii.gz"
     commands = {
         "`voxbayes info`, DICOM series": partial(command, "info", series),
         "`voxbayes convert` to NIfTI": partial(
@@ -171,11 +172,11 @@ def exports(bench: Bench) -> Column:
     return {row: call(function) for row, function in rivals.items()}
 
 
-def tour(case: Case, *options: str) -> Column:
+def tour(source: object, *options: str) -> Column:
     """The window, on a virtual screen where there is one to be had."""
     screen = ("xvfb-run", "-a", "-s", "-screen 0 1920x1200x24") if shutil.which("xvfb-run") else ()
     script = Path(__file__).with_name("window.py")
-    cost = process(*screen, sys.executable, "-P", script, case.path, *options)
+    cost = process(*screen, sys.executable, "-P", script, source, *options)
     figures = json.loads(cost.printed[cost.printed.index("{") : cost.printed.rindex("}") + 1])
     seconds = {row: figures[name] for name, row in WINDOW_ROWS.items() if name in figures}
     return {
@@ -186,7 +187,7 @@ def tour(case: Case, *options: str) -> Column:
 
 
 def window(bench: Bench) -> Column:
-    tours = {"Ultrasound": tour(bench.echo), "Angiogram": tour(bench.tree)}
+    tours = {"Ultrasound": tour(bench.echo.path), "Angiogram": tour(bench.tree.path)}
     return {f"{name}: {row}": cell for name, rows in tours.items() for row, cell in rows.items()}
 
 
@@ -219,6 +220,8 @@ def start_up(bench: Bench) -> Column:
         "`voxbayes info`": partial(command, "info", scan),
     }
     column: Column = {**race(quick, least_rounds=5)}
+    opening = tour("sample:fetus", "--no-features")
+    column |= {f"`voxbayes`: {row}": cell for row, cell in opening.items()}
     column["`voxbayes doctor`"] = command("doctor")
     for number, words in enumerate(
         ("render sample:fetus -o a.png", "vessels sample:angiogram -o b")
@@ -271,5 +274,5 @@ def real_scan(path: Path, folder: Path) -> Column:
         "Peer": f"{peer_name}: {theirs}",
         "Speed over the peer": ratio(theirs, ours),
         "`voxbayes render`": picture,
-        "Dragging": tour(case, "--no-features")["dragging"],
+        "Dragging": tour(case.path, "--no-features")["dragging"],
     }

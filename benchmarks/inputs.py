@@ -4,13 +4,14 @@ import shutil
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from runpy import run_path
+from types import SimpleNamespace
 
 import numpy as np
-import pydicom
 import SimpleITK as sitk
 import tifffile
 from PIL import Image
-from pydicom.uid import MRImageStorage, generate_uid
+from pydicom import uid
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
@@ -77,33 +78,40 @@ class Bench:
 
 
 def write_formats(volume: Volume, folder: Path) -> dict[str, Path]:
-    """Each file is written by a library, and not by voxbayes."""
-    folder.mkdir()
+    """None of the files is written by voxbayes."""
     voxels = volume.voxels.astype(np.uint16)
     image = sitk.GetImageFromArray(voxels)
     image.SetSpacing(volume.spacing[::-1].tolist())
-    paths = {
-        "DICOM series": folder / "series",
-        "DICOM zip": folder / "series.zip",
-        "NIfTI": folder / "a.nii",
-        "NIfTI, gzip": folder / "b.nii.gz",
-        "NRRD, gzip": folder / "a.nrrd",
-        "MetaImage, zlib": folder / "a.mha",
-        "legacy VTK": folder / "a.vtk",
-        "VTI, zlib": folder / "a.vti",
-        "TIFF stack": folder / "a.tif",
-        "PNG slices": folder / "slices",
-        "NumPy": folder / "a.npy",
-        "raw": folder / "a.raw",
+    names = {
+        "DICOM series": "series",
+        "DICOM zip": "series.zip",
+        "Enhanced DICOM": "enhanced.dcm",
+        "Enhanced DICOM, JPEG-LS": "compressed.dcm",
+        "Philips QLAB": "qlab.dcm",
+        "Philips Affiniti": "affiniti.dcm",
+        "GE Kretz, scan-converted": "a.vol",
+        "NIfTI": "a.nii",
+        "NIfTI, gzip": "b.nii.gz",
+        "NRRD, gzip": "a.nrrd",
+        "MetaImage, zlib": "a.mha",
+        "legacy VTK": "a.vtk",
+        "VTI, zlib": "a.vti",
+        "TIFF stack": "a.tif",
+        "PNG slices": "slices",
+        "NumPy": "a.npy",
+        "raw": "a.raw",
     }
+    # Apart, since naming one DICOM file opens its neighbours' headers too.
+    paths = {row: folder / str(number) / name for number, (row, name) in enumerate(names.items())}
+    for path in paths.values():
+        path.parent.mkdir(parents=True)
     for name in ITK_FORMATS[1:]:
         sitk.WriteImage(image, paths[name], useCompression="," in name, compressionLevel=1)
     tifffile.imwrite(paths["TIFF stack"], voxels, photometric="minisblack")
     np.save(paths["NumPy"], voxels)
     voxels.tofile(paths["raw"])
     _write_vti(voxels, paths["VTI, zlib"])
-    _write_series(voxels, volume.spacing, paths["DICOM series"])
-    shutil.make_archive(str(folder / "series"), "zip", paths["DICOM series"])
+    _write_dicoms(volume, paths)
     paths["PNG slices"].mkdir()
     for number, picture in enumerate(voxels):
         Image.fromarray(picture).save(paths["PNG slices"] / f"{number}.png", compress_level=1)
@@ -118,15 +126,30 @@ def _write_vti(voxels: np.ndarray, path: Path) -> None:
     writer.Write()
 
 
-def _write_series(voxels: np.ndarray, spacing: np.ndarray, folder: Path) -> None:
-    folder.mkdir()
-    header = pydicom.Dataset()
-    header.SOPClassUID, header.Modality = MRImageStorage, "MR"
-    header.StudyInstanceUID, header.SeriesInstanceUID = generate_uid(), generate_uid()
-    header.ImageOrientationPatient = [1, 0, 0, 0, 1, 0]
-    header.PixelSpacing = spacing[1:].round(5).tolist()
-    for number, picture in enumerate(voxels):
-        header.InstanceNumber = number + 1
-        header.ImagePositionPatient = [0, 0, round(number * spacing[0], 5)]
-        header.set_pixel_data(picture, "MONOCHROME2", 16)
-        header.save_as(folder / f"{number:04}.dcm", enforce_file_format=True)
+def _write_dicoms(volume: Volume, paths: dict[str, Path]) -> None:
+    """With the builders that the tests use."""
+    build = SimpleNamespace(**run_path(str(Path(__file__).parents[1] / "tests/io/dicoms.py")))
+    series = build.slices(Volume(volume.voxels.astype(np.uint16), volume.grid))
+    build.write_all(series, paths["DICOM series"])
+    shutil.make_archive(str(paths["DICOM zip"].with_suffix("")), "zip", paths["DICOM series"])
+
+    item, first = build.item, series[0]
+    shared = item(
+        PlaneOrientationSequence=[item(ImageOrientationPatient=first.ImageOrientationPatient)],
+        PixelMeasuresSequence=[item(PixelSpacing=first.PixelSpacing)],
+    )
+    places = [item(ImagePositionPatient=one.ImagePositionPatient) for one in series]
+    enhanced = build.image(
+        volume.voxels.astype(np.uint16),
+        uid.EnhancedMRImageStorage,
+        SharedFunctionalGroupsSequence=[shared],
+        PerFrameFunctionalGroupsSequence=[item(PlanePositionSequence=[place]) for place in places],
+    )
+    build.write(enhanced, paths["Enhanced DICOM"])
+    enhanced.compress(uid.JPEGLSLossless)
+    build.write(enhanced, paths["Enhanced DICOM, JPEG-LS"])
+    build.write(build.qlab([volume]), paths["Philips QLAB"])
+    build.write(build.affiniti(volume), paths["Philips Affiniti"])
+    beams = (volume.shape[0] // 2, volume.shape[1] // 2, volume.shape[2])
+    sweep, _ = build.kretz_sweep(lambda points: 1 + np.abs(points[..., 0]) % 250, beams)
+    paths["GE Kretz, scan-converted"].write_bytes(sweep)
