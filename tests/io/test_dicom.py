@@ -214,3 +214,23 @@ def test_nothing_of_the_patient_is_exported(suffix, tmp_path):
     save(load(tmp_path / "Other"), tmp_path / "b" / f"out{suffix}")
     for file in (tmp_path / "a").iterdir():
         assert file.read_bytes() == (tmp_path / "b" / file.name).read_bytes()
+
+
+def test_slices_with_a_step_and_no_positions_follow_their_numbers(tmp_path):
+    geometry = {"SpacingBetweenSlices": 2.5, "PixelSpacing": [0.75, 0.5]}
+    datasets = [dicoms.image(a, InstanceNumber=z, **geometry) for z, a in enumerate(SCAN.voxels)]
+    volume = load(dicoms.write_all(datasets, tmp_path) / "IM2")
+    worlds.assert_same_scan(volume, worlds.scan(direction=worlds.UPRIGHT, origin=np.zeros(3)))
+    assert not volume.grid.oriented
+
+
+def test_rounding_in_positions_does_not_turn_time_into_depth(tmp_path):
+    shifted = worlds.scan(origin=worlds.ORIGIN + 0.01 * worlds.OBLIQUE[:, 0])
+    datasets = dicoms.slices(TIMES[1], TriggerTime=0) + dicoms.slices(shifted, TriggerTime=30)
+    about = describe(dicoms.write_all(datasets, tmp_path))
+    assert (about.shape, about.frames, about.frame_seconds) == (worlds.SHAPE, 2, 0.03)
+
+
+def test_an_absurd_position_is_refused(tmp_path):
+    with pytest.raises(VoxbayesError, match="positions are corrupt"):
+        ramp_series(tmp_path, (0, 1, 2, 3e5))

@@ -57,8 +57,8 @@ def test_a_wrong_checksum_is_noticed(tmp_path):
 
 HUGE = {
     "a.nrrd": b"NRRD0004\ntype: float\ndimension: 3\nsizes: 9000 9000 9000\nencoding: gzip\n\n0",
-    "a.mha": b"NDims = 3\nDimSize = 9000 9000 9000\nElementType = MET_INT\nElementDataFile = LOCAL\n",
-    "a.vtk": b"# vtk DataFile Version 3.0\n\nBINARY\nDATASET STRUCTURED_POINTS\nDIMENSIONS 9000 9000 9000",
+    "a.mha": b"DimSize = 9000 9000 9000\nElementType = MET_INT\nElementDataFile = LOCAL\n",
+    "a.vtk": b"# vtk DataFile Version 3.0\n\nBINARY\nDIMENSIONS 9000 9000 9000",
     "a.vti": b'<VTKFile type="ImageData"><ImageData WholeExtent="0 8999 0 8999 0 8999">',
     "a.vol": dicoms.kretz(
         np.zeros((1, 1, 1), "u1"), {(0xC000, n): struct.pack("<H", 9000) for n in (1, 2, 3)}

@@ -2,6 +2,7 @@
 
 import gzip
 
+import imagecodecs
 import nibabel
 import nrrd
 import numpy as np
@@ -197,3 +198,10 @@ def test_a_sparse_map_is_an_ordinary_nrrd(shape, share, components, tmp_path_fac
     assert image.GetSize() == shape[::-1]
     assert np.array_equal(sitk.GetArrayFromImage(image), dense)
     assert np.array_equal(nrrd.read(str(path), index_order="C")[0], dense)
+
+
+@pytest.mark.parametrize("channels", [2, 3])
+def test_16_bit_colour_keeps_its_low_byte(channels, tmp_path):
+    grey = worlds.voxels("u2", (7, 9)) + 300
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([grey] * channels)))
+    np.testing.assert_array_equal(load(tmp_path / "a.png").voxels, grey)

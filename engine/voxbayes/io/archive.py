@@ -8,7 +8,6 @@ from shutil import disk_usage
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.files import MAX_FILES
 from voxbayes.memory import GIB
-from voxbayes.threads import thread_map
 
 MAX_UNPACKED_BYTES = 2 * GIB
 _DATA_SUFFIXES = (".raw", ".zraw", ".img", ".gz", ".bz2", ".mat")
@@ -27,12 +26,6 @@ def unpack(path: Path, folder: Path, is_scan: Callable[[bytes], bool]) -> None:
         with archive.open(member) as file:
             return member.filename.lower().endswith(_DATA_SUFFIXES) or is_scan(file.read(1024))
 
-    def extract(member: zipfile.ZipInfo) -> None:
-        try:
-            archive.extract(member, folder)  # keeps paths inside, and stops at the stated size
-        except FileExistsError:  # another thread made its folder at the same moment
-            archive.extract(member, folder)
-
     with archive:
         members = [member for member in archive.infolist() if not member.is_dir()]
         size = sum(member.file_size for member in members)
@@ -47,7 +40,8 @@ def unpack(path: Path, folder: Path, is_scan: Callable[[bytes], bool]) -> None:
         if any(member.flag_bits & 1 for member in members):
             raise VoxbayesError("the zip has a password. Unpack it yourself and open the folder")
         try:
-            thread_map(extract, list(filter(wanted, members)))
+            # zipfile keeps paths inside the folder, and stops at each stated size.
+            archive.extractall(folder, [member for member in members if wanted(member)])
         except NotImplementedError:
             raise VoxbayesError(
                 "the zip's compression method is not supported. Unpack it yourself and open the "

@@ -30,6 +30,8 @@ def find_fan(grey: np.ndarray, regions: Sequence[tuple[slice, slice]] = ()) -> n
     core = _large_parts(_opened(ndimage.uniform_filter(lit, 3, np.float32) > 0.6, stroke))
     if not core.any():  # a faint scan is only scattered echoes
         core = _large_parts(_opened(_closed(lit & (levels < 128), 5), 3 * stroke))
+    if not core.any():
+        return allowed & ~_text_lines(levels > 40)
     # Labels are bright and thin. Without them, faint echoes lead from the core to the fan's edge.
     outside = ~_outlines(core)
     labels = _grown((levels > 96) & ~_grown(~outside, 5), 7) & outside

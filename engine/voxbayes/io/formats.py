@@ -73,7 +73,7 @@ _KNOWN_OTHERS = {
     ".mvl": f"it is a Samsung Medison volume, a closed format. {_EXPORT}. {RAW_IMPORT}",
     ".4dv": "it is a GE 4D View archive, a closed format. Save it there as an uncompressed .vol",
     ".mp4 .avi .mov .wmv .gif": "it is a video. Export the scan as DICOM, or as numbered pictures",
-    ".mnc .par .rec .head .brik": "this format is not read. Convert it with nibabel's nib-convert",
+    ".mnc .par .rec .head .brik .v": "this format is not read. Convert it with nibabel's nib-convert",
     ".stl .ply .obj .vtp .vtu .gii": "it is a mesh, not a scan",
 }
 

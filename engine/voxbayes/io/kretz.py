@@ -133,7 +133,8 @@ def _records(read: Reader, length: int) -> dict[tuple[int, int], tuple[int, int]
     """Where each record's payload starts, and its length."""
     if not read(0, 16).startswith(_SIGNATURE):
         raise VoxbayesError("its Kretz volume is corrupt, or in a closed compressed form")
-    records, at = {}, 16
+    records: dict[tuple[int, int], tuple[int, int]] = {}
+    at = 16
     for _ in range(_MOST_RECORDS):
         if at + 8 > length:
             break

@@ -8,7 +8,7 @@ import numpy as np
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import FRAME, SPACE, array_scan, channel_role, writable
 from voxbayes.io.deflate import zlib_parts
-from voxbayes.io.payload import Encoding, Payload, companion, cut_off, header_lines, numbered
+from voxbayes.io.payload import Encoding, Payload, companion, header_lines, numbered
 from voxbayes.io.placement import Placement, as_written, mark, millimetres, padded
 from voxbayes.io.scan import Scan
 from voxbayes.volume import NO_SPACING, Grid
@@ -46,15 +46,10 @@ def open_metaimage(path: Path) -> Scan:
         encoding = "text"
     if skip > 0:  # counted from the start of the file, before any unpacking
         files = [(file, skip) for file, _ in files]
-    payload = Payload(tuple(files), shape, dtype, encoding, 0 if packed else min(skip, 0))
+    skip, packed_bytes = 0 if packed else min(skip, 0), int(header.get("CompressedDataSize", 0))
+    payload = Payload(tuple(files), shape, dtype, encoding, skip, packed_bytes)
     placement = _placement(header, len(sizes), axes).with_mark(header.get("Comment", ""))
-    scan = replace(array_scan("MetaImage", payload, roles, placement), movie=sweep)
-    if packed and len(files) == 1 and (promised := int(header.get("CompressedDataSize", 0))):
-        if (stored := files[0][0].stat().st_size - files[0][1]) < promised:
-            raise cut_off(stored, promised)
-        if stored * 1032 >= np.prod(shape, dtype=float) * dtype.itemsize:
-            return replace(scan, check=lambda: None)  # the length has just been checked
-    return scan
+    return replace(array_scan("MetaImage", payload, roles, placement), movie=sweep)
 
 
 def write_metaimage(path: Path, array: np.ndarray, grid: Grid) -> None:

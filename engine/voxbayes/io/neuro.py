@@ -6,6 +6,7 @@ from typing import Any
 import nibabel
 import numpy as np
 
+from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import COLOUR, FRAME, SPACE, array_scan
 from voxbayes.io.files import head_of
 from voxbayes.io.nifti import partner
@@ -21,7 +22,7 @@ def open_analyze(path: Path) -> Scan:
     data = partner(path, ".img")
     encoding = "raw" if data.suffix.lower() == ".img" else head_of(data)[1]
     placement = Placement.upright(np.abs(header.get_zooms()[:3])[::-1], "Analyze pixdim")
-    if (matrix := path.with_suffix(".mat")).is_file():
+    if matrix := _spm_matrix(path):
         files = nibabel.Spm2AnalyzeImage.make_file_map(
             {"header": str(path), "image": str(data), "mat": str(matrix)}
         )
@@ -34,6 +35,13 @@ def open_mgh(path: Path) -> Scan:
     header = nibabel.freesurfer.mghformat.MGHHeader(head[:90], check=False)
     placement = _placed(header.get_affine(), "MGH header") if header["goodRASFlag"] else None
     return _scan("FreeSurfer MGH", header, path, encoding, placement or Placement.unknown(3))
+
+
+def _spm_matrix(header: Path) -> Path | None:
+    try:
+        return partner(header, ".mat")
+    except VoxbayesError:
+        return None
 
 
 def _placed(affine: np.ndarray, source: str) -> Placement:

@@ -1,4 +1,4 @@
-"""NRRD. pynrrd parses the header; the data goes through `Payload`, which is faster and checks it."""
+"""NRRD. pynrrd parses the header; `Payload` reads the data faster, and checks it."""
 
 import math
 from dataclasses import replace

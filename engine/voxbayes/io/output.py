@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io import run_record
+from voxbayes.io.formats import READ_SUFFIXES
 
 AnyPath = str | os.PathLike[str]
 
@@ -86,7 +87,8 @@ def _check_existing(path: Path, overwrite: bool, inputs: Iterable[AnyPath], fold
         raise VoxbayesError(f"{path} is a file, and this output is a folder. Choose another name.")
     if not folder and not path.is_file():
         raise VoxbayesError(f"{path} is a folder or a device, and this output is a file.")
-    if not overwrite and (not folder or any(path.iterdir())):
+    taken = not folder or any(not file.name.startswith(".") for file in path.iterdir())
+    if taken and not overwrite:
         raise OutputExistsError(f"{path} already exists. Choose another name, or use --overwrite.")
 
 
@@ -97,16 +99,16 @@ def _is_input(path: Path, source: Path) -> bool:
         return True
     if not path.is_file():
         return False
-    if source.is_dir() and path.resolve().is_relative_to(source.resolve()):
-        results = run_record.listed_files(source)
-        return not results or path.name in results
-    # Naming one DICOM file opens its whole series, and naming a header opens its data.
-    return path.parent.samefile(source.parent) and _holds_scan_data(path)
-
-
-def _holds_scan_data(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM" or path.suffix.lower() in (".raw", ".img")
+        if file.read(132)[128:] == b"DICM":  # naming one file of a series opens them all
+            return True
+    if source.is_dir():
+        results = run_record.listed_files(source)
+        read = path.name in results if results else path.name.lower().endswith(READ_SUFFIXES)
+        return read and path.resolve().is_relative_to(source.resolve())
+    # A detached header stands for the data files that it names.
+    detached = source.suffix.lower() in (".mhd", ".nhdr") and path.parent.samefile(source.parent)
+    return detached and os.fsencode(path.name) in source.read_bytes().split()
 
 
 def _merging_moves(

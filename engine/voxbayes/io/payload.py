@@ -32,6 +32,7 @@ class Payload:
         dtype: The numbers' type, with their byte order.
         encoding: How each stream is stored.
         skip: Bytes before the numbers in each decoded stream, or `AT_END`.
+        packed_bytes: The length of the compressed stream, where the header gives it.
     """
 
     files: tuple[tuple[Path, int], ...]
@@ -39,6 +40,7 @@ class Payload:
     dtype: np.dtype
     encoding: Encoding = "raw"
     skip: int = 0
+    packed_bytes: int = 0
 
     def __post_init__(self) -> None:
         if self.skip < AT_END or not self.files or math.prod(self.shape) % len(self.files):
@@ -54,7 +56,7 @@ class Payload:
             self._check_length(path, offset)
             if self.encoding in ("text", "hex"):
                 self._parse(path, offset)
-            elif self.encoding != "raw" and not self._trailer_agrees(path):
+            elif self.encoding != "raw" and not self._looks_whole(path, offset):
                 self._unpack(path, offset, self._start(path, offset), np.empty(0, np.uint8))
 
     def read(self, part: int = 0, parts: int = 1) -> np.ndarray:
@@ -105,8 +107,10 @@ class Payload:
                 f"hold the {needed:,} that the header promises"
             )
 
-    def _trailer_agrees(self, path: Path) -> bool:
-        """A whole gzip file ends with its unpacked length."""
+    def _looks_whole(self, path: Path, offset: int) -> bool:
+        """It has the stated length, or ends with its unpacked length as a gzip stream does."""
+        if 0 < self.packed_bytes == path.stat().st_size - offset:
+            return True
         with path.open("rb") as file:
             file.seek(-4, os.SEEK_END)
             length = int.from_bytes(file.read(), "little")
@@ -164,7 +168,7 @@ def _member(file: BinaryIO, encoding: Encoding) -> Iterator[bytes]:
         packed = file.read(_CHUNK // 4) if (hungry := unpacker.needs_input) else b""
         try:
             chunk = unpacker.decompress(packed, _CHUNK)
-        except (igzip_lib.IsalError, OSError) as error:
+        except (igzip_lib.IsalError, OSError) as error:  # type: ignore[misc]
             raise VoxbayesError(f"its compressed data is corrupt ({error})") from error
         if not (chunk or packed or unpacker.eof) and hungry:
             raise VoxbayesError("it is cut off: its compressed data ends early")
@@ -174,7 +178,7 @@ def _member(file: BinaryIO, encoding: Encoding) -> Iterator[bytes]:
 
 def cut_off(found: int, needed: int) -> VoxbayesError:
     return VoxbayesError(
-        f"it is cut off: it holds {max(found, 0):,} of the {needed:,} bytes that its header promises"
+        f"it is cut off: it holds {max(found, 0):,} of the {needed:,} bytes that it should"
     )
 
 

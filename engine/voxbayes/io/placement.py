@@ -1,5 +1,6 @@
 """From what a header says about axes to a `Grid`, and back."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -82,6 +83,8 @@ class Placement:
             raise VoxbayesError("its header gives axes that are nearly parallel")
         grid = enclosing_grid(kept, steps, self.origin)
         check_size(grid.shape)
+        if math.prod(grid.shape) > 16 * math.prod(kept) + 2**20:
+            raise VoxbayesError("its header gives axes that are sheared too far to be true")
         return replace(grid, spacing_source=self.source, oriented=self.oriented), steps
 
 

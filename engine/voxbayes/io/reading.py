@@ -132,4 +132,5 @@ def _explained(source: Source) -> Iterator[None]:
     except SeveralSeriesError:
         raise
     except Exception as error:
-        raise VoxbayesError(f"Cannot open {source}: {cause_of(error).rstrip('.')}.") from error
+        cause = cause_of(error).removeprefix(f"{Path(source).name}: ").rstrip(".")
+        raise VoxbayesError(f"Cannot open {source}: {cause}.") from error

@@ -164,7 +164,7 @@ def choose(choices: Sequence[Choice], number: int | None) -> Scan:
     for choice in choices:
         try:
             scans.append(scan := choice.open())
-        except VoxbayesError as error:
+        except Exception as error:  # one bad series must not hide the others
             size, refusal = "cannot be read (choose it to learn why)", error
         else:
             frames = scan.description.frames

@@ -57,8 +57,13 @@ def _stack_scan(paths: list[Path], open_one: Opener) -> Scan:
         slices = thread_map(lambda pair: picture(*pair), zip(paths, scans, strict=True))
         return stacking.placed(stacked(slices), 0, stacking.grid)
 
+    def check() -> None:
+        for path, scan in zip(paths, scans, strict=True):
+            with naming(path):
+                scan.check()
+
     name = f"{len(paths)} {first.format} slices"
-    return Scan(Description(name, stacking.grid, first.dtype, notes=stacking.notes), read)
+    return Scan(Description(name, stacking.grid, first.dtype, notes=stacking.notes), read, check)
 
 
 def _depths(paths: list[Path]) -> np.ndarray:

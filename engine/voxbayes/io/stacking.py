@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from voxbayes.errors import VoxbayesError
 from voxbayes.io.scan import check_memory, check_size
 from voxbayes.resample import as_type, empty_value
 from voxbayes.threads import over_slabs
@@ -12,6 +13,7 @@ from voxbayes.volume import Grid, Volume
 _ON_GRID = 0.03  # of a step: closer than this is rounding in the header
 _IN_LINE = 0.1  # of a pixel
 _WIDEST_BRIDGE = 3.5  # steps: up to two missing slices are interpolated
+_MOST_EMPTY_SLICES, _MOST_SHIFT = 10_000, 2048
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ class Stacking:
         last = np.ceil(np.concatenate(places).max(axis=0))
         shape = tuple(int(size) for size in last + np.array([1, *plane.shape]))
         check_size(shape)
+        if shape[0] > len(every) + _MOST_EMPTY_SLICES or max(last[1:]) > _MOST_SHIFT:
+            raise VoxbayesError(
+                f"its slice positions are corrupt: they span {shape[2]} x {shape[1]} x {shape[0]} "
+                f"voxels for {len(longest)} slices"
+            )
         origin = plane.origin + direction @ (low * spacing)
         grid = replace(plane, shape=shape, spacing=spacing, origin=origin, direction=direction)
         widest = _WIDEST_BRIDGE * max(_usual(gaps), thickness) / spacing[0]
@@ -141,8 +148,8 @@ def _notes(grid: Grid, places: list[np.ndarray], widest: float) -> tuple[str, ..
     if any((frame[:, 0] % 1).any() for frame in places) or (bridged != 1).any():
         low, high = bridged.min(initial=1) * step, bridged.max(initial=1) * step
         notes.append(
-            f"Slices are missing or unevenly spaced (steps of {low:.3g} to {high:.3g} {grid.unit}), "
-            f"so they were resampled to their true positions, {step:.3g} {grid.unit} apart."
+            f"Slices are missing or unevenly spaced (steps of {low:.3g} to {high:.3g}), so they "
+            f"were resampled to their true positions, {step:.3g} {grid.unit} apart."
         )
     if wide.size:
         notes.append(

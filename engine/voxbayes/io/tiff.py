@@ -120,7 +120,8 @@ def _opened(path: Path) -> Iterator[tifffile.TiffFile]:
     errors = []
 
     def keep(record: logging.LogRecord) -> bool:
-        if record.levelno >= logging.ERROR and "TiffTag" not in record.getMessage():
+        private_tag = re.search(r"TiffTag \d{5}", record.getMessage())
+        if record.levelno >= logging.ERROR and not private_tag:
             errors.append(record.getMessage().rpartition("> ")[2])
         return False
 

@@ -18,6 +18,7 @@ from voxbayes.io.payload import cut_off, unpacked
 from voxbayes.io.scan import check_size
 
 DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
+MAX_FRAMES = 100_000
 _DEFLATED = "1.2.840.10008.1.2.1.99"
 _MOST_UNPACKED_BYTES = 2**30
 
@@ -121,6 +122,8 @@ class Image:
         if not self.has_pixels:
             raise VoxbayesError("it has no pixel data: it is cut off, or is a report or a plan")
         check_size(self.shape)
+        if self.frames > MAX_FRAMES:
+            raise VoxbayesError(f"it claims {self.frames:,} frames; the limit is {MAX_FRAMES:,}")
         if self.samples not in (1, 3, 4) or not self.dtype:
             raise VoxbayesError(f"its {self.samples} samples for each pixel are not supported")
         if self.pixel_tag is None:
@@ -149,7 +152,7 @@ class Image:
         if self.syntax == _DEFLATED:
             try:
                 data = isal_zlib.decompressobj(-15).decompress(data[start:], _MOST_UNPACKED_BYTES)
-            except isal_zlib.error:
+            except isal_zlib.error:  # type: ignore[misc]
                 raise VoxbayesError("its compressed data is corrupt") from None
             _check_unpacked(len(data))
             self._unpacked, start = data, 0

@@ -55,6 +55,7 @@ def _uncompressed(image: Image, frame: int) -> np.ndarray:
         file.seek(start + first * unit // 8)
         if file.readinto(data.data) * 8 < bits:  # type: ignore[attr-defined]
             raise VoxbayesError("it is cut off")
+    flat: np.ndarray
     if image.bits > 8:
         flat = data.view(image.dtype)
         flat = flat.byteswap() if image.header.order == ">" else flat

@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 
@@ -99,7 +102,7 @@ def planes_of(image: Image) -> list[Plane]:
     if "MOSAIC" in image.image_type and image.frames == 1:
         return _tiles(planes[0])
     if len(planes) > 1 and not (groups and all(plane.position for plane in planes)):
-        planes = _spread(planes)
+        planes = spread(planes)
     tissue = [p for p in planes if p.attributes.text(tags.DATA_TYPE) == "TISSUE_INTENSITY"]
     return tissue or planes
 
@@ -178,20 +181,30 @@ def _pixel_spacing(image: Image, attributes: Dataset) -> tuple[Numbers, str]:
     return next((c for c in choices if len(c[0]) == 2 and min(c[0]) > 0), ((), ""))
 
 
-def _spread(planes: list[Plane]) -> list[Plane]:
-    """Place the frames of a file that gives a slice step and no positions, or else leave a movie."""
-    first = planes[0]
-    attributes = first.attributes
-    step = attributes.number(tags.SLICE_STEP, tags.SLICE_THICKNESS)
-    offsets = attributes.numbers(tags.FRAME_OFFSETS)
+def slice_step(plane: Plane) -> float:
+    """The step that a file states; 0 for a movie, whose slice thickness places nothing."""
+    attributes = plane.attributes
     timed = attributes.number(tags.FRAME_TIME) or attributes.numbers(tags.FRAME_TIMES)
+    movie = timed or plane.image.is_ultrasound
+    return (
+        0
+        if movie
+        else attributes.number(tags.SLICE_STEP) or attributes.number(tags.SLICE_THICKNESS)
+    )
+
+
+def spread(planes: list[Plane]) -> list[Plane]:
+    """Place planes that are in order and have a slice step but no positions of their own."""
+    first = planes[0]
+    offsets = first.attributes.numbers(tags.FRAME_OFFSETS)
     if len(offsets) == len(planes):
         depths = [offset - offsets[0] for offset in offsets]
-    elif step and not timed and not first.image.is_ultrasound:
-        depths = [
-            step * (p.attributes.number(tags.IN_STACK_POSITION, default=p.index + 1) - 1)
-            for p in planes
+    elif step := slice_step(first):
+        counts: dict[Numbers, Iterator[int]] = defaultdict(lambda: count(1))
+        numbers = [
+            p.attributes.number(tags.IN_STACK_POSITION) or next(counts[p.label]) for p in planes
         ]
+        depths = [step * (number - 1) for number in numbers]
     else:
         return [replace(plane, position=()) for plane in planes]
     start, normal = np.array(first.position or (0, 0, 0)), axes_of(first.orientation)[:, 0]
@@ -208,10 +221,11 @@ def _tiles(mosaic: Plane) -> list[Plane]:
     header = mosaic.image.header
     raw = header.values.get(header.private(0x0029, "SIEMENS CSA HEADER", 0x10))
     csa = csareader.read(raw[1]) if raw else None
-    count, normal = csa and csareader.get_n_mosaic(csa), csa and csareader.get_slice_normal(csa)
-    side = math.isqrt(int(count or 1) - 1) + 1
-    if not count or normal is None or not (mosaic.oriented and mosaic.spacing):
+    tiles = csareader.get_n_mosaic(csa) if csa else None
+    normal = csareader.get_slice_normal(csa) if csa else None
+    if not tiles or normal is None or not (mosaic.oriented and mosaic.spacing):
         raise VoxbayesError("it is a Siemens mosaic that has lost the tags that place its slices")
+    side = math.isqrt(min(tiles, min(mosaic.shape)) - 1) + 1
     rows, columns = (size // side for size in mosaic.shape)
     margin = (np.array(mosaic.shape) - (rows, columns)) / 2 * mosaic.spacing
     start = mosaic.position + axes_of(mosaic.orientation)[:, 1:] @ margin
@@ -223,5 +237,5 @@ def _tiles(mosaic: Plane) -> list[Plane]:
             position=tuple(start + n * step),
             corner=(n // side * rows, n % side * columns),
         )
-        for n in range(min(int(count), min(mosaic.shape) ** 2))
+        for n in range(min(tiles, side**2))
     ]

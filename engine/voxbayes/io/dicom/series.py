@@ -10,7 +10,7 @@ from voxbayes.errors import VoxbayesError
 from voxbayes.io.dicom import tags
 from voxbayes.io.dicom.image import DIRECTORY_CLASS, Image
 from voxbayes.io.dicom.pixels import is_colour
-from voxbayes.io.dicom.planes import Plane, planes_of
+from voxbayes.io.dicom.planes import Plane, planes_of, slice_step
 from voxbayes.io.dicom.stacks import grouped, stack_scan
 from voxbayes.io.dicom.vendors import is_vendor_volume, vendor_scan
 from voxbayes.io.files import DICOM_SIGNATURE, files_in, head_or_nothing
@@ -58,7 +58,7 @@ def open_dicom(path: Path, series: int | None) -> Scan:
         return vendor_scan(image)
     image.check()
     planes = planes_of(image)
-    if all(plane.position for plane in planes):
+    if not _stands_alone(planes[0]) and (planes[0].position or slice_step(planes[0])):
         others = map(Image.read, filter(path.__ne__, _dicom_files(path.parent, deep=False)))
         relatives = [image, *(other for other in others if _may_belong(other, image))]
         stacks = [s for s in _stacks(relatives) if any(p.image is image for p in s.planes)]
@@ -93,6 +93,12 @@ def _may_belong(other: Image, image: Image) -> bool:
     return other.sop_class == image.sop_class and other.series_uid in ("", image.series_uid)
 
 
+def _stands_alone(plane: Plane) -> bool:
+    """Ultrasound machines put unrelated movies and volumes in one series."""
+    placed = plane.attributes.numbers(tags.POSITION) and not plane.image.is_ultrasound
+    return plane.image.frames > 1 and not placed
+
+
 def _series_key(image: Image) -> tuple[str, ...]:
     """Anonymisers may blank the identifier, so the other keys must agree too."""
     keys = (tags.PATIENT_ID, tags.STUDY_UID, tags.SERIES_NUMBER)
@@ -108,10 +114,10 @@ def _stacks(images: list[Image]) -> list[_Stack]:
         try:
             image.check()
             planes = planes_of(image)
-        except VoxbayesError:
+        except Exception:  # raised again if its series is opened
             damaged.append(image)
             continue
-        if image.frames > 1 and not planes[0].attributes.numbers(tags.POSITION):
+        if _stands_alone(planes[0]):
             stacks.append(_Stack(image, planes))
         else:
             placed += planes
@@ -120,7 +126,7 @@ def _stacks(images: list[Image]) -> list[_Stack]:
     whole = {plane.image.header.text(tags.SOP_INSTANCE) for plane in placed} - {""}
     damaged = [image for image in damaged if image.header.text(tags.SOP_INSTANCE) not in whole]
     for number, stack in enumerate(stacks):
-        if stack.planes and (stack.image.frames == 1 or stack.planes[0].oriented):
+        if stack.planes and not _stands_alone(stack.planes[0]):
             missing = tuple(image for image in damaged if _may_belong(image, stack.image))
             stacks[number] = replace(stack, damaged=missing)
     claimed = {image for stack in stacks for image in stack.damaged}

@@ -13,14 +13,14 @@ from voxbayes.io.arrays import from_channels, rescaled
 from voxbayes.io.dicom import tags
 from voxbayes.io.dicom.image import Image
 from voxbayes.io.dicom.pixels import decode, is_colour
-from voxbayes.io.dicom.planes import Plane, axes_of, regions_2d
+from voxbayes.io.dicom.planes import Plane, axes_of, regions_2d, spread
 from voxbayes.io.scan import Description, Scan, check_memory, check_size, naming
 from voxbayes.io.stacking import Stacking
 from voxbayes.threads import over_slabs
 from voxbayes.volume import NO_SPACING, Grid, Modality, Volume
 
 Item = TypeVar("Item")
-_SAME_PLACE_MM = 0.005
+_SAME_PLACE = 0.05  # of a pixel
 _FAN_FRAMES = 12
 _ANGIOGRAPHIC_TYPES = {"ANGIO", "TOF", "ANGIO_TIME"}
 
@@ -33,18 +33,21 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list
     return list(groups.values())
 
 
-def places_of(planes: list[Plane]) -> list[list[Plane]]:
+def _places(planes: list[Plane]) -> list[list[Plane]]:
     """The planes at each depth along their normal, nearest first."""
     if not all(plane.position for plane in planes):
         return [planes]
     depths = np.array([plane.position for plane in planes]) @ axes_of(planes[0].orientation)[:, 0]
+    tolerance = _SAME_PLACE * min(planes[0].spacing or (0.1,))
     order = np.argsort(depths, kind="stable")
-    cuts = [0, *(np.flatnonzero(np.diff(depths[order]) > _SAME_PLACE_MM) + 1).tolist(), len(planes)]
+    cuts = [0, *(np.flatnonzero(np.diff(depths[order]) > tolerance) + 1).tolist(), len(planes)]
     return [[planes[n] for n in order[start:stop].tolist()] for start, stop in pairwise(cuts)]
 
 
 def stack_scan(planes: list[Plane]) -> Scan:
-    places = places_of(planes)
+    if not planes[0].position and len({plane.orientation for plane in planes}) == 1 < len(planes):
+        planes = spread(sorted(planes, key=_order))
+    places = _places(planes)
     return _pictures(sorted(planes, key=_order)) if len(places) == 1 else _volume(places)
 
 
@@ -69,7 +72,8 @@ def _volume(places: list[list[Plane]]) -> Scan:
 
 def _pictures(planes: list[Plane]) -> Scan:
     first = planes[0]
-    grid, notes = _plane_grid(first), ()
+    grid = _plane_grid(first)
+    notes: tuple[str, ...] = ()
     if any(
         not np.allclose(axes_of(p.orientation), axes_of(first.orientation), atol=0.01)
         for p in planes
@@ -177,13 +181,13 @@ def _modality(image: Image) -> Modality | None:
 
 
 def _frame_seconds(planes: list[Plane]) -> float | None:
-    attributes = planes[0].attributes
+    numbers, one_echo = planes[0].attributes.numbers, planes[0].label[:3] == planes[-1].label[:3]
     for steps in (
-        np.array(attributes.numbers(tags.FRAME_TIME) or attributes.numbers(tags.FRAME_TIMES)[1:]) / 1e3,
+        np.array(numbers(tags.FRAME_TIME) or numbers(tags.FRAME_TIMES)[1:]) / 1e3,
         np.diff([p.attributes.number(tags.TIME_OFFSET) for p in planes]),
         np.diff([p.attributes.number(tags.TRIGGER_DELAY, tags.TRIGGER_TIME) for p in planes]) / 1e3,
-        np.diff([p.clock for p in planes]) if planes[0].label[:3] == planes[-1].label[:3] else [],
-    ):  # fmt: skip
+        np.diff([p.clock for p in planes]) * one_echo,
+    ):
         if len(steps) and min(steps) > 0:
             return float(np.mean(steps))
     return None

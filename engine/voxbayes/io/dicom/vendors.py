@@ -59,9 +59,9 @@ def _is_qlab(image: Image) -> bool:
 
 
 def _kretz(image: Image) -> tuple[int, int] | None:
-    return image.header.spans.get(image.header.private(0x7FE1, "KRETZ_US", 1)) or (
-        image.header.spans.get(0x7FE1_1101) if image.header.private(0x7FE1, "KRETZ_US", 1) else None
-    )
+    """The span of the stream. GE writes it in block 11, whichever block it has reserved."""
+    tag, spans = image.header.private(0x7FE1, "KRETZ_US", 1), image.header.spans
+    return spans.get(tag, spans.get(0x7FE1_1101)) if tag else None
 
 
 def _affiniti(image: Image) -> tuple[float, ...]:
@@ -95,7 +95,7 @@ def _qlab_scan(image: Image) -> Scan:
     block = header.private(0x3001, "Philips3D", 0) or 0x3001_1000
     depth, step = header.numbers(block + 1, b"UL"), header.numbers(block + 3, b"FD")
     if not depth or image.pixel_tag is None:
-        raise VoxbayesError("this QLAB export lacks its slice count or its uncompressed voxels")
+        raise VoxbayesError("this QLAB export is cut off, or lacks its slice count or plain voxels")
     shape = (int(depth[0]), *image.shape)
     check_size(shape)
     start, length = header.spans[image.pixel_tag]
