@@ -39,7 +39,7 @@ def normal_stage(monkeypatch):
     """
     last_line = "return vec4(sqrt(min(colour, 1.0)), min(ray.alpha / OPAQUE, 1.0));"
     assert last_line in caster.SHADER
-    digits = "return vec4(style.y == 0.0 ? 0.5 + 0.5 * normal : fract(8.0 * normal), 1.0);"
+    digits = "return vec4(shadows == 0.0 ? 0.5 + 0.5 * normal : fract(8.0 * normal), 1.0);"
     changed = caster.SHADER.replace(last_line, digits)
     monkeypatch.setattr(caster, "SHADER", changed)
     with Stage((200, 160)) as stage:

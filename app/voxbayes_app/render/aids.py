@@ -23,8 +23,8 @@ class Occluders:
     """The opacity that casts shadows.
 
     Attributes:
-        blurred: Bytes (z, y, x, 4) over the field's box, blurred by 1, 2, 4 and 8 times `sigma`.
-            A flat, opaque sheet peaks at a half in each.
+        blurred: Bytes (z, y, x, 4) over the field's box, blurred by 1, 2 and 4 times `sigma`
+            in the first three. A flat, opaque sheet peaks at a half in each.
         points: Some LPS points of what is visible.
     """
 
@@ -88,8 +88,8 @@ def occluders(field: Field, table: np.ndarray, sheets: bool, cuts: Cuts, whole: 
     voxel = float(np.prod(grid.spacing) ** (1 / 3))
     sigma = max(float(extent.max()) / _SHADOW_CELLS, 1.5 * voxel)
     cells = np.maximum(np.ceil(extent / sigma), 2).astype(int)
-    blurred = np.empty((*cells, 4), np.uint8)
-    for level in range(4):
+    blurred = np.zeros((*cells, 4), np.uint8)
+    for level in range(3):
         width = sigma * 2**level
         smooth = opacity
         for size, count, step, length in zip(

@@ -118,7 +118,7 @@ class Caster:
         self.actor.GetShaderProperty().SetFragmentShaderCode(shader_source(macros))
 
     def aim(self, cast: Cast, lens: Lens, draft: bool, mesh_depth: np.ndarray | None) -> None:
-        """Set up the next frame; a `draft` takes steps twice as long. The context must be current."""
+        """Set up the next frame, in the current context. A `draft` takes steps twice as long."""
         grid, step = cast.packed.field.grid, cast.step * (1 + draft)
         length = step / float(np.linalg.norm(lens.axes[2] @ grid.direction / grid.spacing))
         places, depths = patches(cast.packed.hull, lens)
@@ -155,7 +155,10 @@ class Caster:
             texture.Activate()
             program.SetUniformi(name, texture.GetTextureUnit())
         for name, value in self._uniforms.items():
-            getattr(program, f"SetUniform{len(value)}f")(name, [float(part) for part in value])
+            if np.ndim(value):
+                getattr(program, f"SetUniform{len(value)}f")(name, list(map(float, value)))
+            else:
+                program.SetUniformf(name, value)
 
     _set_uniforms.CallDataType = VTK_OBJECT  # type: ignore[attr-defined]
 
@@ -218,7 +221,10 @@ def _style(cast: Cast, lens: Lens, length: float, step: float) -> dict[str, Any]
         "shadowReach": cast.occluders.sigma / grid.spacing[::-1],
         "colourMix": [look.colour_by == source for source in _MIXED],
         "depthRange": (nearest, max(furthest, nearest + 1)),
-        "style": (look.fuzziness * (look.normals == "posterior"), look.shadows, look.opacity, step),
+        "fuzziness": look.fuzziness * (look.normals == "posterior"),
+        "shadows": look.shadows,
+        "opacity": look.opacity,
+        "stepVoxels": step,
     }
 
 

@@ -16,8 +16,8 @@ GREATEST_DISAGREEMENT = 0.25
 # Warm against blue, and falling in lightness, so that every kind of colour vision reads them.
 _STOPS: dict[str, tuple[tuple[float, Colour], ...]] = {
     "skin": (
-        (0.0, (255, 206, 170)),
-        (0.45, (244, 182, 146)),
+        (0.0, (255, 204, 174)),
+        (0.45, (246, 186, 156)),
         (0.75, (178, 160, 176)),
         (1.0, (84, 132, 214)),
     ),

@@ -34,10 +34,12 @@ uniform vec3 toLight;
 uniform vec3 shadowReach; // the finest blur of the occluders, in voxels along each axis
 uniform vec4 colourMix;   // weights of deviation, normal deviation, disagreement and depth
 uniform vec2 depthRange;  // in steps
-uniform vec4 style;       // fuzziness, shadows, opacity, and a step's length in voxels
+uniform float fuzziness;
+uniform float shadows;
+uniform float opacity;
+uniform float stepVoxels;
 
 const float OPAQUE = 0.97;
-const float NEARER = 0.4;
 
 vec3 g_start;
 vec3 g_stepsPerVoxel;
@@ -46,7 +48,7 @@ float least(vec3 v) { return min(v.x, min(v.y, v.z)); }
 float greatest(vec3 v) { return max(v.x, max(v.y, v.z)); }
 float valueAt(float t) { return textureLod(values, (g_start + t * stride) * texel, 0.0).r; }
 float blockAt(vec3 block) { return textureLod(blocks, (block + 0.5) * blockTexel, 0.0).r; }
-vec4 lookUp(float share) { return textureLod(table, vec2((255.0 * share + 0.5) / 256.0, 0.5), 0.0); }
+vec4 lookUp(float x) { return textureLod(table, vec2((255.0 * x + 0.5) / 256.0, 0.5), 0.0); }
 
 // The first step beyond a cube of blocks that reaches `radius` blocks around `block`.
 float stepBeyond(vec3 block, float radius, float side) {
@@ -79,13 +81,13 @@ vec4 castRay(float t, float end) {
 #else
 
 float leap(float t, float end) {
-  bool empty;
+  bool vacant;
   do {
     vec3 block = trunc((g_start + t * stride - 0.5) * 0.5);
     float gap = blockAt(block) * 255.0;
-    empty = gap > 0.5;
-    if (empty) t = max(t + 1.0, stepBeyond(block, gap - 1.0, 2.0));
-  } while (empty && t < end);
+    vacant = gap > 0.5;
+    if (vacant) t = max(t + 1.0, stepBeyond(block, gap - 1.0, 2.0));
+  } while (vacant && t < end);
   return t;
 }
 
@@ -124,19 +126,23 @@ vec3 normalAt(float t, out vec2 rest) {
 
 // What a ray has met so far, each part weighted by how much of it the viewer sees.
 struct Gathered {
-  vec3 colour;    // squared, which is near enough to linear light
-  vec3 normal;
-  vec2 light;     // diffuse and specular
-  float depth;    // of only the nearer half of the opacity, as is the normal
+  vec3 colour; // squared, which is near enough to linear light
+  vec2 light;  // diffuse and specular
   float alpha;
+  vec4 chief;  // the normal and the step of the part that shows most, times `chiefWeight`
+  float chiefWeight;
 };
 
-float depthShare(float t) { return clamp((t - depthRange.x) / (depthRange.y - depthRange.x), 0.0, 1.0); }
+const Gathered NOTHING = Gathered(vec3(0.0), vec2(0.0), 0.0, vec4(0.0), 1e-20);
+
+float depthShare(float t) {
+  return clamp((t - depthRange.x) / (depthRange.y - depthRange.x), 0.0, 1.0);
+}
 
 // Shading averaged over the normal's spread (radians): the highlight widens and dims, and the
 // diffuse light flattens.
 vec2 shading(vec3 normal, float spread) {
-  float variance = style.x * spread * spread;
+  float variance = fuzziness * spread * spread;
   float sharpness = 1.0 / (1.0 + 30.0 * variance);
   float halfway = max(dot(normal, normalize(toLight + 1.001 * toViewer)), 1e-4);
   float wrapped = clamp((dot(normal, toLight) + 0.15) / 1.15, 0.0, 1.0);
@@ -147,10 +153,15 @@ vec2 shading(vec3 normal, float spread) {
 void add(inout Gathered ray, float alpha, vec3 colour, vec3 normal, vec2 light, float t) {
   float weight = (1.0 - ray.alpha) * alpha;
   ray.colour += weight * colour * colour;
-  float nearer = min(ray.alpha + weight, NEARER) - min(ray.alpha, NEARER);
-  ray.normal += nearer * normal;
+  // A plain mean would lie between two sheets, or deep in a cloud.
+#ifdef SHEETS
+  float leading = weight * weight * weight * weight;
+#else
+  float leading = min(ray.alpha + weight, 0.4) - min(ray.alpha, 0.4);
+#endif
+  ray.chief += leading * vec4(normal, t);
+  ray.chiefWeight += leading;
   ray.light += weight * light;
-  ray.depth += nearer * t;
   ray.alpha += weight;
 }
 
@@ -163,34 +174,39 @@ float bell(float square) {
 }
 
 // How much more lies around a point off the surface than the surface itself would put there.
-float blocked(vec3 position, vec3 normal, vec3 offset, float blur, vec4 channel) {
+float blocked(vec3 position, vec3 normal, vec3 offset, float blur) {
   vec3 probe = position + offset * shadowReach;
-  vec3 outside = (probe - clamp(probe, vec3(0.0), 1.0 / texel)) / (shadowReach * blur);
+  vec3 outside = abs(probe - clamp(probe, vec3(0.0), 1.0 / texel)) / (shadowReach * blur);
   float height = dot(offset, normal) / blur;
-  float found = 2.0 * dot(textureLod(occluders, probe * texel, 0.0), channel);
-  return clamp(found * bell(dot(outside, outside)) - bell(height * height), 0.0, 1.0);
+  vec3 blurs = textureLod(occluders, probe * texel, 0.0).rgb;
+  float found = 2.0 * (blur == 1.0 ? blurs.r : blur == 2.0 ? blurs.g : blurs.b);
+  found *= bell(dot(outside, outside + 1.5)); // the texture ends at the box, but the blur does not
+  return clamp(found - bell(height * height) - 0.03, 0.0, 1.0);
 }
 
-// Shadows are found once for the whole ray, at the mean of what it met.
+// Shadows are found once for the whole ray, where it met most.
 vec4 finish(Gathered ray) {
   if (ray.alpha < 0.002) return vec4(0.0);
-  vec3 normal = normalize(ray.normal + 1e-4 * toViewer);
-  vec3 position = g_start + ray.depth / min(ray.alpha, NEARER) * stride;
+  vec3 normal = normalize(ray.chief.xyz / ray.chiefWeight + 1e-4 * toViewer);
+  vec3 position = g_start + ray.chief.w / ray.chiefWeight * stride;
   float hollow = 0.0;
   float shadow = 0.0;
 #ifdef SHADOWS
-  hollow += 0.9 * blocked(position, normal, 1.6 * normal, 1.0, vec4(1.0, 0.0, 0.0, 0.0));
-  hollow += 0.8 * blocked(position, normal, 7.0 * normal, 4.0, vec4(0.0, 0.0, 1.0, 0.0));
-  shadow += 1.5 * blocked(position, normal, 1.5 * normal + 4.0 * toLight, 2.0, vec4(0.0, 1.0, 0.0, 0.0));
-  shadow += 1.3 * blocked(position, normal, 3.0 * normal + 12.0 * toLight, 4.0, vec4(0.0, 0.0, 1.0, 0.0));
+  hollow += 0.9 * blocked(position, normal, 1.6 * normal, 1.0);
+  hollow += 0.8 * blocked(position, normal, 7.0 * normal, 4.0);
+  shadow += 1.5 * blocked(position, normal, 1.5 * normal + 4.0 * toLight, 2.0);
+  shadow += 1.3 * blocked(position, normal, 3.0 * normal + 12.0 * toLight, 4.0);
 #endif
-  float open = mix(1.0, exp(-1.8 * hollow), style.y);
-  float lit = mix(1.0, exp(-2.0 * shadow - 0.5 * hollow), style.y);
-  float light = open * (0.06 + 0.2 * dot(normal, toViewer)) + 0.82 * lit * ray.light.x / ray.alpha;
-  // Light that has scattered under a surface has been coloured by it twice.
+  float open = mix(1.0, exp(-2.4 * hollow), shadows);
+  float lit = mix(1.0, exp(-3.2 * shadow - 0.6 * hollow), shadows);
+  float facing = max(dot(normal, toViewer), 0.0);
+  float bounce = (1.0 - facing) * max(-dot(normal, toLight), 0.0); // lifts the far outline
+  float light = open * (0.07 + 0.19 * facing + 0.1 * bounce) + 0.86 * lit * ray.light.x / ray.alpha;
+  // Light that has scattered under a surface has been coloured by it again.
   vec3 colour = ray.colour / ray.alpha;
-  colour *= mix(colour / max(greatest(colour), 1e-3), vec3(1.0), min(0.25 + light, 1.0));
-  colour = light * colour + 0.22 * lit * ray.light.y / ray.alpha;
+  vec3 hue = colour / max(greatest(colour), 1e-3);
+  colour *= mix(hue * sqrt(hue), vec3(1.0), min(0.12 + light, 1.0));
+  colour = light * colour + 0.24 * lit * ray.light.y / ray.alpha;
   return vec4(sqrt(min(colour, 1.0)), min(ray.alpha / OPAQUE, 1.0));
 }
 
@@ -203,8 +219,8 @@ const float SOLID = 0.65;
 const float GREATEST_SPREAD = 0.7854;
 
 vec4 castRay(float t, float end) {
-  Gathered ray = Gathered(vec3(0.0), vec3(0.0), vec2(0.0), 0.0, 0.0);
-  float rise = 0.5 * style.w; // the most that closeness can change in one step
+  Gathered ray = NOTHING;
+  float rise = 0.5 * stepVoxels; // the most that closeness can change in one step
   float counted = 0.0;        // the opacity already given to the sheet that the ray is in
   do {
     float peak = 0.0;
@@ -223,7 +239,8 @@ vec4 castRay(float t, float end) {
       do {
         float before = closeness;
         closeness = t < end ? valueAt(t) : 0.0;
-        vec2 crossed = t - moved * clamp((closeness - vec2(EDGE, SOLID)) / max(closeness - before, 1e-4), 0.0, 1.0);
+        vec2 past = (closeness - vec2(EDGE, SOLID)) / max(closeness - before, 1e-4);
+        vec2 crossed = t - moved * clamp(past, 0.0, 1.0);
         if (closeness < EDGE) counted = 0.0;
         if (closeness > max(peak, counted > 0.0 ? SOLID : EDGE)) {
           if (peak == 0.0) entered = crossed.x;
@@ -236,20 +253,26 @@ vec4 castRay(float t, float end) {
       } while (!found && (closeness > 0.0 || t < next + 4.0)); // a block is four steps deep
     } while (!found && t < end);
 
-    hit -= min(0.3 * (hit - entered), 2.0 / style.w); // at an outline, this side of where it turns
+    hit -= min(0.3 * (hit - entered), 2.0 / stepVoxels); // at an outline, this side of where it turns
     vec2 rest;
     vec3 normal = normalAt(hit, rest);
-    float share = colourMix.x * 2.0 * sqrt(max(rest.x - rest.x * rest.x, 0.0)) + colourMix.y * rest.y + colourMix.w * depthShare(hit);
+    // At an outline the viewer is on neither side, so the side is the one away from the sheet.
+    vec3 beside = g_start + hit * stride + 0.7 * normalize(normal * shadowReach);
+    float facing = dot(normal, toViewer);
+    if (facing < 0.3 && textureLod(values, beside * texel, 0.0).r > SOLID + 0.1) normal = -normal;
+    float deviation = 2.0 * sqrt(max(rest.x - rest.x * rest.x, 0.0));
+    float share = dot(colourMix, vec4(deviation, rest.y, 0.0, depthShare(hit)));
 #ifdef DISAGREEMENT
     share += colourMix.z * textureLod(disagreement, (g_start + hit * stride) * texel, 0.0).r;
 #endif
     // A slanting ray has more of the sheet to cross.
-    float clear = max(1.0 - style.z * lookUp(rest.x).a, 1e-4);
-    float alpha = (1.0 - pow(clear, 1.0 / max(dot(normal, toViewer), 0.35))) * smoothstep(EDGE, SOLID, peak);
-    add(ray, max(alpha - counted, 0.0) / max(1.0 - counted, 1e-4), lookUp(min(share, 1.0)).rgb, normal, shading(normal, rest.y * GREATEST_SPREAD), hit);
+    float clear = max(1.0 - opacity * lookUp(rest.x).a, 1e-4);
+    float alpha = (1.0 - pow(clear, 1.0 / max(facing, 0.35))) * smoothstep(EDGE, SOLID, peak);
+    float more = max(alpha - counted, 0.0) / max(1.0 - counted, 1e-4);
+    add(ray, more, lookUp(share).rgb, normal, shading(normal, rest.y * GREATEST_SPREAD), hit);
     if (peak == SOLID) {
       counted = max(max(counted, alpha), 1e-4);
-      t += floor(1.5 / style.w);
+      t += floor(1.5 / stepVoxels);
     }
   } while (t < end && ray.alpha < OPAQUE);
   return finish(ray);
@@ -259,7 +282,7 @@ vec4 castRay(float t, float end) {
 
 // Opacity is sampled at every step, and shaded once for each eight, at their visible centre.
 vec4 castRay(float t, float end) {
-  Gathered ray = Gathered(vec3(0.0), vec3(0.0), vec2(0.0), 0.0, 0.0);
+  Gathered ray = NOTHING;
   do {
     vec3 sums = vec3(0.0); // of opacity, and of depth and value weighted by it
     t = leap(t, end);
@@ -277,7 +300,8 @@ vec4 castRay(float t, float end) {
     vec3 normal = normalAt(centre, unused);
     add(ray, sums.x, colour, normal, shading(normal, 0.0), centre);
 #else
-    add(ray, sums.x, colour, toViewer, vec2(sums.z / sums.x * (1.0 - 0.5 * depthShare(centre)), 0.0), centre);
+    float glow = sums.z / sums.x * (1.0 - 0.5 * depthShare(centre));
+    add(ray, sums.x, colour, toViewer, vec2(glow, 0.0), centre);
 #endif
   } while (t < end && ray.alpha < OPAQUE);
   return finish(ray);

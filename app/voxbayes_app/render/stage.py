@@ -210,7 +210,7 @@ class Stage:
             return min(self._drafts.get(pane.view, 3.0), self.coarsest * max(self.pixel_ratio, 1))
         if cast.kind == "sheets" or pane.content.meshes:
             return 1.0
-        # A ray through a cloud is slow, and in a huge picture most would only repeat their neighbours.
+        # Rays through a cloud are slow, and in a huge picture most would repeat their neighbours.
         voxel = cast.packed.field.grid.spacing.min() / cameras.pixel_size(self.camera, size)
         return max(1.0, min(voxel / _RAYS_PER_VOXEL, (size[0] * size[1] / _AMPLE_RAYS) ** 0.5))
 
