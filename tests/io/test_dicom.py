@@ -184,7 +184,8 @@ def test_compressed_frames_in_several_fragments(syntax, encode, tmp_path):
 )  # fmt: skip
 def test_pixels_agree_with_pydicom(name):
     dataset, image = pydicom.dcmread(PUBLIC / f"{name}.dcm"), Image.read(PUBLIC / f"{name}.dcm")
-    expected = pydicom.pixels.pixel_array(dataset, index=image.frames - 1)
+    plugin = "pillow" if "JPEG" in dataset.file_meta.TransferSyntaxUID.name else ""
+    expected = pydicom.pixels.pixel_array(dataset, index=image.frames - 1, decoding_plugin=plugin)
     if "palette" in name:
         expected = pydicom.pixels.apply_color_lut(expected, dataset) >> 8
     rounding = 2 * image.photometric.startswith("YBR")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
+from pydicom.uid import SecondaryCaptureImageStorage
 from scipy.spatial import KDTree
 
 from voxbayes import Volume, VoxbayesError, load
@@ -102,13 +103,15 @@ def test_a_closed_format_is_named(maker, group, creator, size, words, tmp_path):
 
 
 @pytest.mark.parametrize("banner", [False, True])
-@pytest.mark.parametrize("name", ["a.dcm", "a.png", "a.jpg"])
+@pytest.mark.parametrize("name", ["a.dcm", "capture.dcm", "a.png", "a.jpg"])
 def test_burned_in_text_is_erased_and_the_fan_kept(name, banner, tmp_path):
     pixels, fan, labels = screen(banner=banner)
     if name == "a.dcm":
         dicoms.write(
             dicoms.ultrasound(pixels, SequenceOfUltrasoundRegions=[region()]), tmp_path / name
         )
+    elif name == "capture.dcm":
+        dicoms.write(dicoms.image(pixels, SecondaryCaptureImageStorage), tmp_path / name)
     else:
         Image.fromarray(pixels).save(tmp_path / name, quality=90)
     volume = load(tmp_path / name)
@@ -122,7 +125,8 @@ def test_burned_in_text_is_erased_and_the_fan_kept(name, banner, tmp_path):
 def test_a_picture_without_text_is_left_alone(tmp_path):
     pixels, _, labels = screen()
     pixels[labels] = 0
-    pixels[10:14, 10:60] = 200
+    for left in range(10, 70, 12):
+        pixels[10:18, left : left + 6] = 200
     Image.fromarray(pixels).save(tmp_path / "a.png")
     np.testing.assert_array_equal(load(tmp_path / "a.png").voxels, pixels)
 

@@ -120,10 +120,11 @@ def _outlines(mask: np.ndarray) -> np.ndarray:
 
 def _text_lines(bright: np.ndarray, fewest: int = 4) -> np.ndarray:
     """Boxes around lines of text, where `fewest` marks of one height stand close together."""
-    boxes = ndimage.find_objects(ndimage.label(bright, _EIGHT_NEIGHBOURS)[0])
-    marks = np.array([(y.start, y.stop, x.start, x.stop) for y, x in boxes]).reshape(-1, 4)
+    parts, _ = ndimage.label(bright, _EIGHT_NEIGHBOURS)
+    boxes = [(y.start, y.stop, x.start, x.stop) for y, x in ndimage.find_objects(parts)]
+    marks = np.column_stack([np.array(boxes, int).reshape(-1, 4), np.bincount(parts.ravel())[1:]])
     marks = marks[np.argsort(marks[:, 2])]
-    tops, bottoms, lefts, rights = marks.T
+    tops, bottoms, lefts, rights, areas = marks.T
     rows, counts = np.unique(marks[:, :2], axis=0, return_counts=True)
     lines = np.zeros(bright.shape, bool)
     for top, bottom in rows[counts >= fewest]:
@@ -134,8 +135,9 @@ def _text_lines(bright: np.ndarray, fewest: int = 4) -> np.ndarray:
         beside = np.flatnonzero((tops >= top - margin) & (bottoms <= bottom + margin))
         breaks = np.flatnonzero(lefts[beside][1:] - rights[beside][:-1] > 1.5 * height) + 1
         for line in np.split(beside, breaks):
-            alike = np.sum((tops[line] == top) & (bottoms[line] == bottom))
-            if alike >= max(fewest, line.size / 4):
+            alike = line[(tops[line] == top) & (bottoms[line] == bottom)]
+            varied = np.unique(areas[alike]).size > 2  # a phantom's row of targets is not
+            if varied and alike.size >= max(fewest, line.size / 4):
                 left, right = max(lefts[line[0]] - margin, 0), rights[line].max() + margin
                 lines[max(top - margin, 0) : bottom + margin, left:right] = True
     return lines

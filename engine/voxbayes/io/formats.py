@@ -2,17 +2,15 @@
 
 import re
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-
-import numpy as np
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.files import DICOM_SIGNATURE, files_in, head_of, head_or_nothing
 from voxbayes.io.nifti import partner
 from voxbayes.io.scan import RAW_IMPORT, Scan, choose, naming
-from voxbayes.volume import Volume
+from voxbayes.io.screens import without_text
 
 
 @dataclass(frozen=True)
@@ -67,13 +65,12 @@ _FORMATS = (
 )
 READ_SUFFIXES = tuple(suffix for format in _FORMATS for suffix in format.suffixes)
 _KIN = ({_PICTURE, _TIFF}, {_NIFTI, _ANALYZE}, {_DICOM, _ANALYZE})  # may bear each other's names
-_LARGEST_SCREEN = 3840 * 2400
 _EXPORT = "Export it from the maker's software as a Cartesian volume in DICOM, NIfTI or NRRD"
 _KNOWN_OTHERS = {
     ".mvl": f"it is a Samsung Medison volume, a closed format. {_EXPORT}. {RAW_IMPORT}",
     ".4dv": "it is a GE 4D View archive, a closed format. Save it there as an uncompressed .vol",
     ".mp4 .avi .mov .wmv .gif": "it is a video. Export the scan as DICOM, or as numbered pictures",
-    ".mnc .par .rec .head .brik .v": "this format is not read. Convert it with nibabel's nib-convert",
+    ".mnc .par .rec .head .brik .v": "its format is not read; nibabel's nib-convert can read it",
     ".stl .ply .obj .vtp .vtu .gii": "it is a mesh, not a scan",
 }
 
@@ -109,7 +106,7 @@ def _open_file(path: Path, series: int | None) -> Scan:
 
         return open_dicom(path, series)
     scan = format.open(path)
-    return _without_text(scan) if format in (_PICTURE, _TIFF) else scan
+    return without_text(scan) if format in (_PICTURE, _TIFF) else scan
 
 
 def _open_folder(folder: Path, series: int | None) -> Scan:
@@ -125,7 +122,7 @@ def _open_folder(folder: Path, series: int | None) -> Scan:
     pictures = [path for path in formats if _named(path) in (_PICTURE, _TIFF)]
     volumes = [p for p, f in formats.items() if f not in (None, _DICOM, _ZIP, _PICTURE, _TIFF)]
     if stacks := numbered_stacks(pictures, _open_slice):
-        return _without_text(choose(stacks, series))
+        return without_text(choose(stacks, series))
     if len(scans := volumes or pictures) == 1:
         with naming(scans[0]):
             return _open_file(scans[0], series)
@@ -143,30 +140,6 @@ def _open_slice(path: Path) -> Scan:
         raise VoxbayesError(_why_unknown(path, head))
     assert format is not None
     return format.open(path)
-
-
-def _without_text(scan: Scan) -> Scan:
-    """A picture does not say that it is a scanner's screen, so it must look like one."""
-
-    def read(frame: int) -> Volume:
-        volume = scan.read(frame)
-        grey = volume.voxels if volume.ndim == 2 else volume.voxels.max(axis=0)
-        if not _may_be_screen(grey):
-            return volume
-        from voxbayes.io.fan import fan_if_labelled, within
-
-        fan = fan_if_labelled(grey)
-        return volume if fan is None else within(volume, fan)
-
-    return replace(scan, read=read)
-
-
-def _may_be_screen(grey: np.ndarray) -> bool:
-    """A quick look that spares most pictures SciPy's import: many greys, and a plain ground."""
-    if grey.dtype != np.uint8 or grey.size > _LARGEST_SCREEN:
-        return False
-    counts = np.bincount(grey.ravel())
-    return bool(np.count_nonzero(counts) > 16 and counts[:64].max() > 0.05 * grey.size)
 
 
 def _format_of(head: bytes) -> Format | None:

@@ -15,12 +15,14 @@ from voxbayes.io.dicom.image import Image
 from voxbayes.io.dicom.pixels import decode, is_colour
 from voxbayes.io.dicom.planes import Plane, axes_of, regions_2d, spread
 from voxbayes.io.scan import Description, Scan, check_memory, check_size, naming
+from voxbayes.io.screens import without_text
 from voxbayes.io.stacking import Stacking
 from voxbayes.threads import over_slabs
 from voxbayes.volume import NO_SPACING, Grid, Modality, Volume
 
 Item = TypeVar("Item")
 _SAME_PLACE = 0.05  # of a pixel
+_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _FAN_FRAMES = 12
 _ANGIOGRAPHIC_TYPES = {"ANGIO", "TOF", "ANGIO_TIME"}
 
@@ -48,7 +50,10 @@ def stack_scan(planes: list[Plane]) -> Scan:
     if not planes[0].position and len({plane.orientation for plane in planes}) == 1 < len(planes):
         planes = spread(sorted(planes, key=_order))
     places = _places(planes)
-    return _pictures(sorted(planes, key=_order)) if len(places) == 1 else _volume(places)
+    scan = _pictures(sorted(planes, key=_order)) if len(places) == 1 else _volume(places)
+    image = planes[0].image
+    captured = image.sop_class.startswith(_SECONDARY_CAPTURE) and not image.is_ultrasound
+    return without_text(scan) if captured else scan
 
 
 def _volume(places: list[list[Plane]]) -> Scan:
