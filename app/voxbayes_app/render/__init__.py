@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from voxbayes_app.render.export import save_image as save_image
     from voxbayes_app.render.export import save_time_movie as save_time_movie
     from voxbayes_app.render.export import save_turntable as save_turntable
+    from voxbayes_app.render.export import write_image as write_image
     from voxbayes_app.render.inputs import default_scene as default_scene
     from voxbayes_app.render.inputs import is_scene_file as is_scene_file
     from voxbayes_app.render.inputs import open_frame as open_frame
@@ -54,13 +55,13 @@ __getattr__ = exports(
     colours=("colour_table",),
     command=("render_image",),
     doctor=("Check", "diagnose"),
-    export=("draw_image", "save_image", "save_time_movie", "save_turntable"),
+    export=("draw_image", "save_image", "save_time_movie", "save_turntable", "write_image"),
     inputs=("default_scene", "is_scene_file", "open_frame", "open_input"),
     looks=("BUILT_IN_PRESETS", "delete_preset", "presets", "save_preset"),
     opengl=("require_opengl",),
     picking=("Hit",),
     picture=("Picture", "histogram", "prepare"),
-    scene_file=("save_scene"),
+    scene_file=("save_scene",),
     stage=("Stage",),
     study=("Study", "complete"),
     surface=("save_boundary_mesh",),

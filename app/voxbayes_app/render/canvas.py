@@ -165,7 +165,7 @@ class Canvas:
         data = vtkUnsignedCharArray()
         self._window.GetRGBACharPixelData(0, 0, size[0] - 1, size[1] - 1, 0, data, 0)
         mode, layout = ("RGB", "RGBX") if background else ("RGBa", "RGBa")
-        return Image.frombytes(mode, size, memoryview(data), "raw", layout, 0, -1)
+        return Image.frombytes(mode, size, vtk_to_numpy(data).data, "raw", layout, 0, -1)
 
     def _read_depth(self) -> np.ndarray:
         """Of the last draw, from 0 to 1 through its lens, with the bottom row first."""

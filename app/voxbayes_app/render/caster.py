@@ -68,7 +68,7 @@ class Textures:
             self._held.pop(key)[1].ReleaseGraphicsResources(self._window)
 
     def _upload(self, array: np.ndarray, smooth: bool) -> vtkTextureObject:
-        texture = vtkTextureObject()
+        texture: Any = vtkTextureObject()  # its stubs do not know that arrays pass as pointers
         texture.SetContext(self._window)
         for set_wrap in (texture.SetWrapS, texture.SetWrapT, texture.SetWrapR):
             set_wrap(vtkTextureObject.ClampToEdge)
@@ -103,7 +103,7 @@ class Caster:
         self._samplers: dict[str, vtkTextureObject] = {}
         self._patches = vtkPolyData()
         self.failed = False
-        mapper = vtkOpenGLPolyDataMapper()
+        mapper: Any = vtkOpenGLPolyDataMapper()
         mapper.SetInputData(self._patches)
         mapper.SetVBOShiftScaleMethod(0)  # leave the coordinates as they are
         mapper.MapDataArrayToVertexAttribute(

@@ -18,11 +18,10 @@ from voxbayes_app.render.inputs import Input, is_scene_file, open_input, panes_f
 from voxbayes_app.render.looks import find_preset
 from voxbayes_app.render.opengl import require_opengl
 from voxbayes_app.render.study import complete, part_of
-from voxbayes_app.render.targets import checked_suffix
+from voxbayes_app.render.targets import ALPHA_SUFFIXES, checked_suffix
 from voxbayes_app.scene import Export, StandardView, layout
 
 Settings = TypeVar("Settings")
-_WITH_ALPHA = (".png", ".tif", ".tiff")
 
 
 def render_image(
@@ -72,7 +71,7 @@ def render_image(
     if output is not None:
         suffix = checked_suffix(output, IMAGE_SUFFIXES + MOVIE_SUFFIXES + MESH_SUFFIXES)
         check_target(output, overwrite=overwrite, inputs=[source] if is_path else [])  # type: ignore[list-item]
-    if transparent and suffix not in _WITH_ALPHA:
+    if transparent and suffix not in ALPHA_SUFFIXES:
         raise VoxbayesError(f"A {suffix} file cannot be transparent. Use .png or .tif.")
     if movie is not None and (suffix not in MOVIE_SUFFIXES or movie not in ("turntable", "time")):
         raise VoxbayesError("A movie is turntable or time, and its name must end in .mp4 or .gif.")

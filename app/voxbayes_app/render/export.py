@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -18,13 +19,13 @@ from voxbayes_app.render.inputs import open_frame
 from voxbayes_app.render.picture import Picture, prepare
 from voxbayes_app.render.stage import Stage
 from voxbayes_app.render.study import Study, complete, part_of
-from voxbayes_app.render.targets import staged_export
+from voxbayes_app.render.targets import ALPHA_SUFFIXES, check_export, staged_export
 from voxbayes_app.scene import Scene
 
 _DOTS_PER_INCH = (300, 300)
 _JPEG = {"quality": 95, "subsampling": 0}
 _TIFF = {"compression": "tiff_adobe_deflate"}
-_IMAGE_OPTIONS = {
+_IMAGE_OPTIONS: dict[str, dict[str, Any]] = {
     ".png": {"compress_level": 3},
     ".tif": _TIFF,
     ".tiff": _TIFF,
@@ -66,13 +67,21 @@ def save_image(
     cancel: Event | None = None,
 ) -> np.ndarray:
     """Write a PNG, TIFF or JPEG, and return its pixels. A JPEG is never transparent."""
+    check_export(path, IMAGE_SUFFIXES, scene, overwrite)
+    if Path(path).suffix.lower() not in ALPHA_SUFFIXES:
+        scene = replace(scene, export=replace(scene.export, transparent=False))
+    pixels = draw_image(study, scene, progress=progress, cancel=cancel)
+    write_image(pixels, scene, path, overwrite=overwrite)
+    return pixels
+
+
+def write_image(
+    pixels: np.ndarray, scene: Scene, path: AnyPath, *, overwrite: bool = False
+) -> None:
+    """Write pixels that have been drawn already. It needs no OpenGL."""
     with staged_export(path, IMAGE_SUFFIXES, scene, overwrite) as new:
         options = _IMAGE_OPTIONS[new.suffix.lower()]
-        if options is _JPEG:
-            scene = replace(scene, export=replace(scene.export, transparent=False))
-        pixels = draw_image(study, scene, progress=progress, cancel=cancel)
-        Image.fromarray(pixels).save(new, dpi=_DOTS_PER_INCH, **options)  # type: ignore[arg-type]
-    return pixels
+        Image.fromarray(pixels).save(new, dpi=_DOTS_PER_INCH, **options)
 
 
 def save_turntable(

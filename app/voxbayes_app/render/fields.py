@@ -64,12 +64,16 @@ def pack_intensity(
     region: np.ndarray | None,
     percentiles: tuple[float, float],
     threshold: Callable[[np.ndarray], float] | None = None,
+    stride: int = 1,
 ) -> Field:
     """The scan's values, between two of their percentiles.
 
     With `threshold`, one end moves in until what that finds in the values lies half-way up.
+    A `stride` keeps only every so many voxels.
     """
     grid, voxels, inside, reduction = _boxed(volume, region)
+    voxels, inside = (part[::stride, ::stride, ::stride] for part in (voxels, inside))
+    grid = replace(grid, shape=voxels.shape, spacing=grid.spacing * stride)
     sample = _sample(voxels, inside).astype(np.float64)
     low, high = (float(limit) for limit in np.percentile(sample, percentiles))
     if high <= low:  # nearly all background
@@ -203,7 +207,7 @@ def _boxed(volume: Volume, region: np.ndarray | None) -> tuple[Grid, np.ndarray,
     inside = np.ones(whole.shape, bool) if region is None else region.reshape(whole.shape)
     box = [slice(0, size) for size in whole.shape]
     if volume.ndim == 3 and inside.any():
-        face = inside.any(axis=0)
+        face = np.asarray(inside.any(axis=0))
         spans = map(np.flatnonzero, (inside.any(axis=(1, 2)), face.any(axis=1), face.any(axis=0)))
         box = [slice(max(span[0] - 2, 0), span[-1] + 3) for span in spans]
     grid, strides = _reduced(whole.cropped(box), volume.ndim)

@@ -1,6 +1,7 @@
 """The things that a pane is made of, each packed once and kept in its `Study`."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -25,6 +26,7 @@ from voxbayes_app.scene import VIEW_QUANTITY, Curve, Cuts, Look, Plane, Scene, V
 Kind = Literal["sheets", "cloud", "projection"]
 _SMOOTHING = 1.5  # voxels
 _CUT_OFF_STEP = 12  # of 255; sheets are packed again only when the cut-off passes a step
+_ROUGH_SIDE = 110
 _BRIGHT = 128  # the automatic threshold
 _EVERY_SHEET: Curve = ((0.0, 0.95), (1.0, 1.0))
 
@@ -83,12 +85,17 @@ def field_of(study: Study, scene: Scene, view: View) -> Field:
     return study.cached(view, None, lambda: _intensity(study, view))
 
 
-def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
-    """A 3D view, drawn with `look`."""
+def cast_of(study: Study, scene: Scene, view: View, look: Look, rough: bool = False) -> Cast:
+    """A 3D view, drawn with `look`. A `rough` intensity or projection is quick, and coarse."""
     kind: Kind = "sheets" if view == "posterior" else "projection" if view == "mip" else "cloud"
-    cuts, source = scene.cuts, field_of(study, scene, view)
+    cuts, slot = scene.cuts, "rough" if rough else view
+    if rough:
+        stride = max(1, round(np.prod(study.grid.shape) ** (1 / 3) / _ROUGH_SIDE))
+        source = study.cached(slot, view, lambda: _intensity(study, view, stride))
+    else:
+        source = field_of(study, scene, view)
     field = study.cached(
-        f"{view} erased", (source, cuts.lassos), lambda: erased(source, cuts.lassos)
+        f"{slot} erased", (source, cuts.lassos), lambda: erased(source, cuts.lassos)
     )
     curve = _curve(scene, view)
     least = {"sheets": int(255 * aids.SHEET_EDGE), "cloud": least_visible(curve)}.get(kind)
@@ -100,18 +107,18 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look) -> Cast:
         gaps = aids.gaps(field.values, least)
         return Packed(field, gaps, hull_of(aids.halved(gaps == 0), 4, field.grid))
 
-    packed = study.cached(f"{view} packed", (field, least), pack)
+    packed = study.cached(f"{slot} packed", (field, least), pack)
     occluders = None
     if kind != "projection":
         occluders = study.cached(
-            f"{view} occluders",
+            f"{slot} occluders",
             (field, curve, cuts),
             lambda: aids.occluders(field, opacity_table(curve), kind == "sheets", cuts, study.grid),
         )
     crop = None
     if cuts.box is not None:
         crop = tuple(map(tuple, box_corners(study.grid, cuts.box)[[0, -1]].tolist()))
-    step = 1.0 if kind == "projection" else 0.5
+    step = 1.0 if kind == "projection" or rough else 0.5
     return Cast(kind, packed, occluders, curve, look, crop, cuts.plane, step)
 
 
@@ -122,14 +129,15 @@ def flat_of(study: Study, scene: Scene, view: View) -> Flat:
     return study.cached(f"{view} flat", key, lambda: _paint(study, scene, view, field))
 
 
-def _intensity(study: Study, view: View) -> Field:
+def _intensity(study: Study, view: View, stride: int = 1) -> Field:
     if study.grid.ndim == 2:
         return fields.pack_intensity(study.scan, study.scan.scanned, (0.1, 99.8))
-    if view == "mip":  # nearly every ray meets something above the median
-        return fields.pack_intensity(study.scan, study.region, (50, 99.98))
+    pack = partial(fields.pack_intensity, study.scan, study.region, stride=stride)
+    if view == "mip":
+        return pack((50, 99.98))  # nearly every ray meets something above the median
     if study.modality == "angiography":
-        return fields.pack_intensity(study.scan, study.region, (0.1, 99.98), vessel_threshold)
-    return fields.pack_intensity(study.scan, study.region, (0.1, 99.8), echo_threshold)
+        return pack((0.1, 99.98), vessel_threshold)
+    return pack((0.1, 99.8), echo_threshold)
 
 
 def _curve(scene: Scene, view: View) -> Curve:

@@ -71,7 +71,7 @@ def tree_mesh(vessels: "Vessels", look: Look, thin: bool) -> tuple[Mesh, Legend 
     legend = None
     if look.tree_colour == "branch":
         colours = [
-            np.tile(np.uint8(_DISTINCT[i % 7]), (len(b.radii), 1)) for i, b in enumerate(branches)
+            np.full(b.points.shape, _DISTINCT[i % 7], np.uint8) for i, b in enumerate(branches)
         ]
     elif look.tree_colour == "fit":
         colours = [table[as_bytes(branch.fit)] for branch in branches]
@@ -95,7 +95,7 @@ def highlight_mesh(vessels: "Vessels", index: int, thin: bool) -> Mesh:
     radii = (2 if thin else 1.1) * drawn_radii(
         branch, vessels.grid, thin
     ) + 0.3 * vessels.grid.spacing.min()
-    return _tube(branch.points, radii, np.tile(np.uint8(HIGHLIGHT), (len(radii), 1)))
+    return _tube(branch.points, radii, np.full(branch.points.shape, HIGHLIGHT, np.uint8))
 
 
 def drawn_radii(branch: "Branch", grid: Grid, thin: bool) -> np.ndarray:

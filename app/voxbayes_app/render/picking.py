@@ -42,7 +42,8 @@ def pick(
         points = mesh.points[mesh.triangles[:, 0]]
         row = _first_within(points, 2 * slack, start, forward)
         return None if row is None else Hit(as_vector(points[row]))
-    return pane.content.cast and _pick_field(picture, pane.content.cast, start, forward)
+    cast = pane.content.cast
+    return None if cast is None else _pick_field(picture, cast, start, forward)
 
 
 def _first_within(

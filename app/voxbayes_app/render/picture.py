@@ -112,8 +112,7 @@ def _pane(study: Study, scene: Scene, view: View) -> Pane:
             f"This result folder does not hold what the {view} view draws. Open the scan itself."
         )
     if not study.holds(view):
-        waiting = _pane(study, scene, "mip" if study.modality == "angiography" else "intensity")
-        return replace(waiting, title=f"{waiting.title} (no result yet)")
+        return _stand_in(study, scene)
     if study.volume is None and look.normals == "sobel":
         scene = replace(scene, look=replace(look, normals="posterior"))
 
@@ -143,6 +142,16 @@ def _pane(study: Study, scene: Scene, view: View) -> Pane:
     if view == "mip" and content.flat:
         title = VIEW_TITLES["intensity"]
     return Pane(view, title, content, tuple(filter(None, legends)))
+
+
+def _stand_in(study: Study, scene: Scene) -> Pane:
+    """It is drawn roughly, since the processor is busy with the result."""
+    look, solid = scene.look, study.grid.ndim == 3
+    view: View = "mip" if solid and study.modality == "angiography" else "intensity"
+    cast = cast_of(study, scene, view, look, rough=True) if solid else None
+    flat = None if solid else flat_of(study, scene, view)
+    content = Content(look.light, look.background, cast, flat)
+    return Pane(view, f"{VIEW_TITLES[view]} (no result yet)", content)
 
 
 def _meshes(study: Study, scene: Scene, view: View) -> tuple[tuple[Mesh, ...], Legend | None]:

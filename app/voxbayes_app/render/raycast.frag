@@ -253,7 +253,7 @@ vec4 castRay(float t, float end) {
       } while (!found && (closeness > 0.0 || t < next + 4.0)); // a block is four steps deep
     } while (!found && t < end);
 
-    hit -= min(0.3 * (hit - entered), 2.0 / stepVoxels); // at an outline, this side of where it turns
+    hit -= min(0.3 * (hit - entered), 2.0 / stepVoxels); // at an outline, before it turns away
     vec2 rest;
     vec3 normal = normalAt(hit, rest);
     // At an outline the viewer is on neither side, so the side is the one away from the sheet.

@@ -59,7 +59,7 @@ def _flat_actor(flat: Flat) -> vtkActor:
     places = np.array([[0, 0], [1, 0], [0, 1], [1, 1]], np.float32)
     data.GetPointData().SetTCoords(numpy_to_vtk(places, True))
     image, texture = vtkImageData(), vtkTexture()
-    image.SetDimensions(*flat.pixels.shape[1::-1], 1)
+    image.SetDimensions(flat.grid.shape[::-1])
     image.GetPointData().SetScalars(numpy_to_vtk(flat.pixels.reshape(-1, 3), True))
     texture.SetInputData(image)
     texture.InterpolateOn()

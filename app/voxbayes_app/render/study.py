@@ -106,7 +106,7 @@ class Study:
 
     def _find_landmarks(self) -> np.ndarray:
         grid = self.grid
-        found = np.empty((0, grid.ndim))
+        found: np.ndarray = np.empty((0, grid.ndim), int)
         if grid.ndim == 3 and self.volume is not None:
             stride = max(1, round((np.prod(grid.shape) / _LANDMARKS) ** (1 / 3) / 2))
             found = np.argwhere(self.region[::stride, ::stride, ::stride]) * stride

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -160,7 +160,7 @@ def _write(
         text.SetName(name)
         text.InsertNextValue(value)
         mesh.GetFieldData().AddArray(text)
-    writer = {".vtp": vtkXMLPolyDataWriter, ".vtk": vtkPolyDataWriter, ".stl": vtkSTLWriter}[
+    writer: Any = {".vtp": vtkXMLPolyDataWriter, ".vtk": vtkPolyDataWriter, ".stl": vtkSTLWriter}[
         suffix
     ]()
     if suffix != ".vtp":
