@@ -94,7 +94,6 @@ class BlockFits:
         windowed: Centre, deviations along the axes, and amplitude (n, 7) of the fit itself.
         structure: The same with the window and the grid's blur taken out.
         chi2: The residual's share of the block's energy.
-        excess: The same without the part that noise accounts for.
         indices: Line, plane and blob index (n, 3).
     """
 
@@ -104,7 +103,6 @@ class BlockFits:
     windowed: np.ndarray
     structure: np.ndarray
     chi2: np.ndarray
-    excess: np.ndarray
     indices: np.ndarray
 
 
@@ -113,7 +111,7 @@ def fit_blocks(lattice: Lattice, blocks: np.ndarray, sign: float) -> BlockFits:
     level = lattice.level
     offsets = np.array(np.meshgrid(*lattice.offsets, indexing="ij"), np.float32).reshape(3, -1)
     window = np.exp(-(offsets**2).sum(axis=0) / np.float32(2 * lattice.window**2))
-    narrowest = np.where(level.spanned, 0.15 * level.step**2, 1)
+    narrowest = np.where(level.spanned, 0.2 * level.step**2 + level.blur / 2, 1)
 
     def work(start: int, stop: int) -> np.ndarray:
         samples = np.float32(sign) * _gather(lattice, blocks[start:stop])
@@ -125,16 +123,14 @@ def fit_blocks(lattice: Lattice, blocks: np.ndarray, sign: float) -> BlockFits:
         return fits
 
     fits = np.concatenate([np.empty((0, 12)), *over_slabs(work, len(blocks), 512)])
-    held = (fits[:, 9] > 0) & (fits[:, 10] < 0.9 * fits[:, 11])
+    worst = 0.85 if lattice.size == SMALLEST_BLOCK else 0.6  # coarse grids have less noise
+    held = (fits[:, 9] > 0) & (fits[:, 10] < worst * fits[:, 11])
     fits, blocks = fits[held], blocks[held]
     parts = over_slabs(lambda a, b: _unwindow(fits[a:b], lattice), max(len(fits), 1), 4096)
     axes, windowed, structure, indices = map(np.concatenate, zip(*parts, strict=True))
     for gaussians in (windowed, structure):
         gaussians[:, :3] += lattice.centres(blocks)
-    misfit, energy = fits[:, 10:].T
-    noise = np.quantile(misfit, 0.1) if len(fits) else 0
-    excess = np.maximum(misfit - noise, 0) / np.maximum(energy - noise, energy - misfit)
-    return BlockFits(lattice, blocks, axes, windowed, structure, misfit / energy, excess, indices)
+    return BlockFits(lattice, blocks, axes, windowed, structure, fits[:, 10] / fits[:, 11], indices)
 
 
 def _gather(lattice: Lattice, blocks: np.ndarray) -> np.ndarray:
@@ -214,7 +210,7 @@ def _iterate(
                 fg += samples[block, i] * g
                 gg += g * g
                 gw += g * window[i]
-            held = 1.02 * ww  # a Gaussian as wide as the window is not told from the background
+            held = 1.005 * ww  # a Gaussian as wide as the window is not told from the background
             amplitude = (fg * held - fw * gw) / (gg * held - gw * gw)  # Eq. 3
             level = np.float32((fw - amplitude * gw) / held)
             energy = ff - 2 * level * fw + level * level * ww
@@ -275,11 +271,15 @@ def _unwindow(fits: np.ndarray, lattice: Lattice) -> tuple[np.ndarray, ...]:
     gain = np.where(resolved, precisions / np.maximum(own, 1e-30), 1)
     centre = np.einsum("nki,ni->nk", axes, fits[:, :3])
     variances = gain / precisions
-    sharp = np.maximum(variances - resolved * (axes**2 @ level.blur), variances / 4)
+    sharp = np.maximum(variances - resolved * (axes**2 @ level.blur), variances / 3)
     height = np.exp(np.minimum((centre**2 * gain * resolved).sum(axis=1) * window / 2, 2))
     height *= np.sqrt((variances / sharp).prod(axis=1))
-    moved = np.clip(
-        np.einsum("nki,nk->ni", axes, centre * gain), -lattice.size / 2, lattice.size / 2
-    )
-    windowed = np.column_stack([fits[:, :3], precisions**-0.5, fits[:, 9]])
-    return axes, windowed, np.column_stack([moved, np.sqrt(sharp), fits[:, 9] * height]), indices
+    centre, height = centre * gain, height * fits[:, 9]
+    moved = np.clip(np.einsum("nki,nk->ni", axes, centre), -lattice.size / 2, lattice.size / 2)
+    structure = np.column_stack([moved, np.sqrt(sharp), height])
+
+    # Sharpen the windowed Gaussian by as much, keeping its integral.
+    narrowed = 1 / (1 / sharp + window * resolved)
+    moved = np.einsum("nki,nk->ni", axes, centre * narrowed / sharp)
+    height = fits[:, 9] / np.sqrt((narrowed * precisions).prod(axis=1))
+    return axes, np.column_stack([moved, np.sqrt(narrowed), height]), structure, indices

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import spatial
 
-from voxbayes.vessels.network import SCORE, Network, dots, first_joins, norms
+from voxbayes.vessels.network import Network, dots, first_joins, norms
 
 _CANDIDATES = 40
 
@@ -50,4 +50,8 @@ def bridge(network: Network) -> Network:
     if not chosen:
         return network
     links = offers[chosen][first_joins(pieces[chosen]) | in_line[chosen]]
-    return Network.from_links(network.table, np.r_[network.links, links], network.vertices).resampled()
+    return (
+        Network.from_links(network.table, np.r_[network.links, links], network.vertices)
+        .with_own_ends()
+        .resampled()
+    )

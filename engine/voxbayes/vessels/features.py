@@ -1,54 +1,51 @@
 """Gaussian features at every block size, the choice between the sizes, and their sum."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
-from voxbayes.vessels.blocks import CORNERS, SMALLEST_BLOCK, BlockFits, Lattice, fit_blocks
-from voxbayes.vessels.pyramid import Level
-from voxbayes.vessels.result import PLANE, Features
-from voxbayes.vessels.network import dots
-from scipy import spatial
-from voxbayes.vessels.ridges import Beads, Scale
+from voxbayes.vessels.blocks import CORNERS, SMALLEST_BLOCK, BlockFits, Lattice
+from voxbayes.vessels.result import Features
+from voxbayes.vessels.ridges import Scale
 from voxbayes.vessels.search import Search
 from voxbayes.volume import Grid
 
-_PL, _PC, _PA, _PN = 0.75, 0.25, 0.7, 16
 _REACH = 3.3  # deviations at which a Gaussian is cut off
 
 
-def fit_features(
-    search: Search, scales: list[Scale], sign: float, acceptable: float, tick: Callable[[], None]
-) -> tuple[Features, int]:
-    """The features, and the number of blocks that they were chosen from."""
-    level, fits = search.image, []
+def busy_blocks(
+    search: Search, scales: list[Scale], sign: float
+) -> list[tuple[Lattice, np.ndarray]]:
+    """For each block size, the smallest first, its lattice and the blocks that are worth fitting."""
+    level, chosen = search.image, []
     for octave in range(max(1, len(scales) // 2)):
         if octave:
             step = 2.0**octave
-            level = level.shrunk(step, np.maximum(step**2 - level.step**2, 0.01) / 6)
+            # Enough blur that no structure is narrower than a sample.
+            level = level.shrunk(step, 0.42 * np.maximum(step**2 - level.step**2, 0.01))
         lattice = Lattice(level, SMALLEST_BLOCK * 2**octave)
         busy = np.concatenate([_busy(scale, sign) for scale in scales[2 * octave : 2 * octave + 2]])
-        fits.append(fit_blocks(lattice, lattice.around(busy[search.allows(busy)]), sign))
-        tick()
+        chosen.append((lattice, lattice.around(busy[search.allows(busy)])))
+    return chosen
 
-    weights = select_scales(fits, acceptable)
-    gains = np.concatenate([w / fit.lattice.overlap for w, fit in zip(weights, fits, strict=True)])
+
+def as_features(fits: list[BlockFits], acceptable: float, search: Search) -> Features:
+    """Select between the sizes, and carry the fits into the world."""
+    weights = np.concatenate(select_scales(fits, acceptable))
     structure, windowed, axes, chi2, indices = (
         np.concatenate([getattr(fit, name) for fit in fits])
         for name in ("structure", "windowed", "axes", "chi2", "indices")
     )
     sizes = np.concatenate([np.full(len(fit.blocks), fit.lattice.size) for fit in fits])
     overlaps = np.concatenate([np.full(len(fit.blocks), fit.lattice.overlap) for fit in fits])
-    lengths = search.unit * (np.arange(3) < level.ndim)
+    lengths = search.unit * (np.arange(3) < search.image.ndim)
     summed = [
         search.to_world(windowed[:, :3]),
         windowed[:, 3:6] * lengths,
         windowed[:, 6] / overlaps,
     ]
-    features = Features(
+    return Features(
         centres=search.to_world(structure[:, :3]),
         axes=axes @ search.axes,
         sigmas=structure[:, 3:6] * lengths,
@@ -56,10 +53,9 @@ def fit_features(
         block_sizes=sizes * search.unit,
         chi2=chi2,
         indices=indices,
-        selected=gains > 0,
-        windowed=np.column_stack([*summed, gains * overlaps]),
+        selected=weights > 0,
+        windowed=np.column_stack([*summed, weights]),
     )
-    return features, int(sum(fit.lattice.shape.prod() for fit in fits))
 
 
 def _busy(scale: Scale, sign: float) -> np.ndarray:
@@ -67,7 +63,7 @@ def _busy(scale: Scale, sign: float) -> np.ndarray:
     cells = np.unravel_index(
         np.flatnonzero(scale.busy & (1 if sign > 0 else 2) > 0), scale.busy.shape
     )
-    level: Level = scale.level
+    level = scale.level
     return level.origin + (2 * np.column_stack(cells) + 0.5 * level.spanned) * level.step
 
 
@@ -84,7 +80,7 @@ def select_scales(fits: list[BlockFits], acceptable: float) -> list[np.ndarray]:
         free = 1 - covered[tuple(fit.blocks.T)]
         accepted = free > 0.15
         if number:
-            accepted &= fit.excess < acceptable
+            accepted &= fit.chi2 < acceptable
             accepted &= _confirmed(fit, accepted, fits[number - 1])
         weights[number] = np.where(accepted, free, 0)
         if number:
@@ -109,7 +105,7 @@ def _confirmed(parents: BlockFits, tried: np.ndarray, children: BlockFits) -> np
     gaussians = parents.windowed[parent]
     offsets = np.einsum("nki,ni->nk", parents.axes[parent], points - gaussians[:, :3])
     modelled = gaussians[:, 6] * np.exp(-((offsets / gaussians[:, 3:6]) ** 2).sum(axis=1) / 2)
-    agrees = modelled > 0.65 * window * height
+    agrees = modelled > 0.75 * window * height
     say = window * children.windowed[child, 6] ** 2
     return np.bincount(parent, say * np.where(agrees, 1, -3), len(tried)) >= 0
 
@@ -143,13 +139,13 @@ def reconstruct(features: Features, grid: Grid, block_size: float | None = None)
             raise VoxbayesError(f"No block has the size {block_size:g}. The sizes are {sizes}.")
     used, ndim = weights > 0, grid.ndim
     windowed = features.windowed[used]
-    axes, sigmas = features.axes[used, :ndim] @ grid.direction, windowed[:, 3 : 3 + ndim, None]
-    scaled = axes * grid.spacing / sigmas
-    centres, precisions = np.zeros((len(axes), 3)), np.tile(np.eye(3), (len(axes), 1, 1))
+    centres, axes = np.zeros((len(windowed), 3)), np.zeros((len(windowed), 3, 3))
     centres[:, -ndim:] = grid.to_index(windowed[:, :3])
-    precisions[:, -ndim:, -ndim:] = scaled.transpose(0, 2, 1) @ scaled
-    reaches = np.zeros((len(axes), 3))
-    reaches[:, -ndim:] = _REACH * np.linalg.norm(axes * sigmas, axis=1) / grid.spacing
+    axes[..., -ndim:] = features.axes[used] @ grid.direction
+    sigmas, spacing = windowed[:, 3:6, None], np.r_[1, grid.spacing][-3:]
+    scaled = axes * spacing / np.where(sigmas > 0, sigmas, np.inf)
+    precisions = scaled.transpose(0, 2, 1) @ scaled + 1e-9 * np.eye(3)
+    reaches = _REACH * np.linalg.norm(axes * sigmas, axis=1) / spacing + 0.5
     heights = windowed[:, 6] * weights[used]
     image = np.zeros((1,) * (3 - ndim) + grid.shape, np.float32)
     over_slabs(lambda a, b: _splat(centres, precisions, reaches, heights, image, a, b), len(image))
@@ -191,25 +187,3 @@ def _splat(
                     image[z, y, x] += value
                     value *= ratio
                     ratio *= shrink
-
-
-def in_sheets(beads: Beads, features: Features, search: Search) -> np.ndarray:
-    """Which beads are only lumps in a sheet, such as scalp fat.
-
-    A fork is flat too, so the plane must be much larger than the bead, and be one of many.
-    """
-    inside = np.zeros(len(beads), bool)
-    sheets = features[(features.indices[:, PLANE] > _PL) & (features.chi2 < _PC)]
-    sizes = np.rint(sheets.block_sizes / search.unit)
-    for size in np.unique(sizes[sizes > SMALLEST_BLOCK]):
-        planes, small = sheets[sizes == size], np.flatnonzero(beads.radii < size / 4)
-        reach = size * search.unit
-        fellows = spatial.KDTree(planes.centres).query(planes.centres, [_PN])[0][:, 0]
-        planes = planes[fellows < reach]
-        points = search.to_world(beads.points[small])
-        away, nearest = spatial.KDTree(planes.centres).query(points, distance_upper_bound=0.4 * reach)
-        near = np.isfinite(away)
-        planes, small = planes[nearest[near]], small[near]
-        depth = np.abs(dots(points[near] - planes.centres, planes.axes[:, 2])) / planes.sigmas[:, 2]
-        inside[small] |= (depth < 2) & (np.abs(beads.strengths[small]) < _PA * planes.amplitudes)
-    return inside

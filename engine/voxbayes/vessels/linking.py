@@ -20,12 +20,15 @@ from voxbayes.vessels.network import (
 from voxbayes.vessels.ridges import Beads, Scale
 
 _NEIGHBOURS = 8
+_FINER = 1
 _PEAK = 0.8  # a vessel's height in the blurred image, over its strength
 _DIP, _REACH, _BENDW, _DIPW = 0.75, 2.5, 2.0, 3.0
 
 
 def link(beads: Beads, evidence: np.ndarray, scales: list[Scale], sign: float) -> Network:
     """The cheapest forest over the beads, and the links that close true loops."""
+    if len(beads) < 2:
+        return Network(np.empty((0, COLUMNS)), np.zeros(1, int), np.empty((0, 2), int))
     pairs = _neighbours(beads)
     chords = beads.points[pairs[:, 1]] - beads.points[pairs[:, 0]]
     lengths = norms(chords) + 1e-9
@@ -92,7 +95,7 @@ def _dips(beads: Beads, pairs: np.ndarray, scales: list[Scale], sign: float) -> 
         part = pairs[start:stop]
         values = np.empty((len(part), len(shares)))
         for number, scale in enumerate(scales):
-            here = beads.scales[part[:, 0]] == number
+            here = np.maximum(beads.scales[part[:, 0]] - _FINER, 0) == number
             ends = beads.points[part[here]]
             values[here] = sign * scale.level.at((1 - shares) * ends[:, :1] + shares * ends[:, 1:])
         sunk = values[:, [0, -1]].min(axis=1) - values.min(axis=1)

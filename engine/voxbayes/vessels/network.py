@@ -12,6 +12,7 @@ from voxbayes.kernels import kernel
 POINT = slice(0, 3)
 LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT, GAIN, PRESENCE, HEIGHT = range(3, 11)
 COLUMNS = 11
+SHAPE = slice(LOG_RADIUS, BACKGROUND + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +64,29 @@ class Network:
     def end_rows(self) -> np.ndarray:
         return np.column_stack([self.starts[:-1], self.starts[1:] - 1])
 
+    @property
+    def inner_rows(self) -> np.ndarray:
+        """The neighbour of each end row."""
+        return self.end_rows + np.array([1, -1])
+
+    @cached_property
+    def pace(self) -> np.ndarray:
+        """How far apart rows should be: about a voxel, or half a radius in wide vessels."""
+        return np.maximum(1.25, self.radii / 2)
+
     @cached_property
     def continues(self) -> np.ndarray:
         """Whether the next row is on the same branch."""
         return np.diff(self.branch, append=-1) == 0
 
     @cached_property
+    def strides(self) -> np.ndarray:
+        """The vector from each row to the next on its branch."""
+        return np.diff(self.points, axis=0, append=self.points[-1:]) * self.continues[:, None]
+
+    @cached_property
     def steps(self) -> np.ndarray:
-        """The distance from each row to the next on its branch."""
-        return norms(np.diff(self.points, axis=0, append=self.points[-1:])) * self.continues
+        return norms(self.strides)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -85,15 +100,31 @@ class Network:
 
     @cached_property
     def tangents(self) -> np.ndarray:
-        rows = np.arange(len(self.table))
-        first, last = self.end_rows[self.branch].T
-        chords = self.points[np.minimum(rows + 1, last)] - self.points[np.maximum(rows - 1, first)]
+        chords = self.strides + np.roll(self.strides, 1, axis=0)
         return chords / (norms(chords)[:, None] + 1e-12)
 
     @cached_property
     def degrees(self) -> np.ndarray:
         """How many branch ends meet at each end of each branch (branches, 2)."""
         return np.bincount(self.ends.ravel())[self.ends]
+
+    @cached_property
+    def fork_reach(self) -> np.ndarray:
+        """How far from each end the vessels that meet there overlap (branches, 2)."""
+        return np.where(self.degrees > 2, self.greatest_at_nodes(self.radii[self.end_rows]) + 1, 0)
+
+    @cached_property
+    def in_fork(self) -> np.ndarray:
+        return self._within(self.fork_reach)
+
+    @cached_property
+    def in_cap(self) -> np.ndarray:
+        """Which rows shape the round end of a vessel."""
+        return self._within(np.where(self.degrees == 1, self.radii[self.end_rows] + 1, 0))
+
+    def _within(self, reach: np.ndarray) -> np.ndarray:
+        near = self.from_ends < reach[self.branch]
+        return near[:, 0] | near[:, 1]
 
     @cached_property
     def piece(self) -> np.ndarray:
@@ -135,9 +166,16 @@ class Network:
             self.table, self.links[rows[self.links].all(axis=1)], self.vertices
         )
 
+    def with_own_ends(self) -> "Network":
+        """A side branch starts at a row of the wider vessel, and must not inherit its width."""
+        table, rows, inner = self.table.copy(), self.end_rows, self.inner_rows
+        wider = (self.degrees > 2) & (self.radii[rows] > self.radii[inner])
+        table[rows[wider], LOG_RADIUS:] = self.table[inner[wider], LOG_RADIUS:]
+        return self.with_table(table)
+
     def resampled(self) -> "Network":
-        """Rows about a voxel apart, or half a radius in wide vessels."""
-        pace = self.steps / np.maximum(1.25, self.radii / 2) + 1e-9
+        """The same branches, with their rows evenly at `pace`."""
+        pace = self.steps / self.pace + 1e-9
         along = np.cumsum(pace) - pace
         first, last = along[self.end_rows].T
         counts = np.maximum(np.rint(last - first), 1).astype(int) + 1
@@ -148,7 +186,8 @@ class Network:
         below = np.searchsorted(along, wanted, "right") - 1
         below = np.clip(below, self.starts[branch], self.starts[branch + 1] - 2)
         rest = np.clip((wanted - along[below]) / pace[below], 0, 1)[:, None]
-        table = (1 - rest) * self.table[below] + rest * self.table[below + 1]
+        table = self.table.take(below, axis=0)
+        table += rest * (self.table.take(below + 1, axis=0) - table)
         return Network(table, starts, self.ends)
 
 

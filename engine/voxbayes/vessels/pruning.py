@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from voxbayes.vessels.network import first_joins, BACKGROUND, FIT, GAIN, HEIGHT, POINT, PRESENCE, SCORE, Network, norms, pieces_of
+from voxbayes.vessels.network import (
+    BACKGROUND,
+    FIT,
+    GAIN,
+    HEIGHT,
+    POINT,
+    PRESENCE,
+    SCORE,
+    Network,
+    dots,
+    first_joins,
+    norms,
+    pieces_of,
+)
 
 _SPUR, _PIECE = 3.0, 8.0  # the least evidence for an end branch, and for a piece on its own
 _LEAST_GAIN = 0.7  # the log likelihood that a row must add
@@ -22,7 +35,9 @@ def prune_spurs(network: Network) -> Network:
     while len(network):
         rows, forked = network.end_rows, network.degrees > 2
         radii = network.mean(network.radii)
-        wall = forked * network.greatest_at_nodes(np.minimum(network.radii[rows], 1.5 * radii[:, None]))
+        wall = forked * network.greatest_at_nodes(
+            np.minimum(network.radii[rows], 1.5 * radii[:, None])
+        )
         outside = (network.from_ends >= wall[network.branch]).all(axis=1)
         chords, wall = norms(np.subtract(*network.points[rows.T])), wall.max(axis=1)
         worth = np.minimum(
@@ -30,6 +45,9 @@ def prune_spurs(network: Network) -> Network:
             (chords - wall) / (1.5 + 0.5 * radii + 0.25 * wall),
         )
         spur = forked.any(axis=1) & (network.degrees == 1).any(axis=1) & (worth < 1)
+        medians = network.radii[(network.starts[:-1] + network.starts[1:]) // 2 - forked[:, 1]]
+        thinnest = -network.greatest_at_nodes(-medians[:, None] * np.ones(2)).max(axis=1)
+        spur &= (medians < 2 * thinnest) | (chords < wall / 2)  # or it is the trunk's last stretch
         # Only the worst at each fork goes, since the other may be the vessel's own end.
         badness = np.where(spur, -worth, -np.inf)[:, None] * np.ones(2)
         spur &= (badness == network.greatest_at_nodes(badness)).all(axis=1)
@@ -48,8 +66,10 @@ def drop_strays(network: Network, strictness: float = 1.0) -> Network:
     kept = (evidence > _PIECE * strictness) & (slenderness > _SLENDER * strictness)
     return network.keeping(kept[piece])
 
+
 _SC = 1.0
 _SLENDER, _RUNG, _RL = 3.0, 0.8, 4
+
 
 def trim_faint_tails(network: Network) -> Network:
     """Cut each free end back to where it stands out from the background's own ridges."""
@@ -59,11 +79,14 @@ def trim_faint_tails(network: Network) -> Network:
 def drop_unfitted(network: Network, extent: np.ndarray) -> Network:
     """Drop the tails and the long stretches in which a tube does not explain the image."""
     fit = network.table[:, FIT]
-    support = np.minimum(network.table[:, GAIN] / _LEAST_GAIN, fit / (_LEAST_FIT * np.median(fit) + 1e-9))
+    support = np.minimum(
+        network.table[:, GAIN] / _LEAST_GAIN, fit / (_LEAST_FIT * np.median(fit) + 1e-9)
+    )
     # Where a vessel leaves the image, its end must not creep along the edge.
     on_edge = ((network.points < 0.2) | (network.points > extent - 0.2))[:, extent > 0].any(axis=1)
     creeping = on_edge & (np.roll(on_edge, 1) | np.roll(on_edge, -1))
     support = np.where(creeping, -0.1, np.clip(support - 1, -1, 3))
+    support[network.in_fork] = np.maximum(support[network.in_fork], 0)  # hidden in the other lumen
     first, last = network.end_rows[network.branch].T
     window = np.arange(len(fit))[:, None] + np.arange(_LONGEST_GAP) - _LONGEST_GAP // 2
     inside = (window[:, 0] >= first) & (window[:, -1] <= last)
@@ -94,7 +117,9 @@ def open_false_loops(network: Network, values: np.ndarray, noise: float) -> Netw
     walls = network.greatest_at_nodes(network.radii[rows]).sum(axis=1)
     rung = ((network.lengths < walls + _RL) & (network.degrees > 2).all(axis=1))[network.branch]
     top = np.where(rung, network.greatest_at_nodes(top[rows]).min(axis=1)[network.branch], top)
-    floor = np.where(rung, -network.greatest_at_nodes(-floor[rows]).min(axis=1)[network.branch], floor)
+    floor = np.where(
+        rung, -network.greatest_at_nodes(-floor[rows]).min(axis=1)[network.branch], floor
+    )
     height = np.maximum(top - floor, 1e-30)
     presence = (values - floor) / height
     presence = np.where(rung, presence / _RUNG, np.maximum(presence, network.table[:, PRESENCE]))
@@ -106,13 +131,23 @@ def open_false_loops(network: Network, values: np.ndarray, noise: float) -> Netw
     weak = weak[np.argsort(-presence[weak])]
     vertices = network.vertices[links]
     kept[weak] = first_joins(pieces_of(vertices[kept], network.vertices.max() + 1)[vertices[weak]])
-    if __import__('os').environ.get('V'): print('cut', *[f"{network.points[links[k,0]].round().astype(int)} {presence[k]:.2f}{'r'*int(rung[links[k,0]])}" for k in np.flatnonzero(~kept)],sep='; ')
+    if __import__("os").environ.get("V"):
+        print(
+            "cut",
+            *[
+                f"{network.points[links[k, 0]].round().astype(int)} {presence[k]:.2f}{'r' * int(rung[links[k, 0]])}"
+                for k in np.flatnonzero(~kept)
+            ],
+            sep="; ",
+        )
     return Network.from_links(network.table, links[kept], network.vertices)
 
 
 def merge_forks(network: Network) -> Network:
     """Make one fork of two that lie within each other's lumen."""
-    short = (network.degrees > 2).all(axis=1) & (network.lengths < (1 + network.mean(network.radii)) / 2)
+    short = (network.degrees > 2).all(axis=1) & (
+        network.lengths < (1 + network.mean(network.radii)) / 2
+    )
     if not short.any():
         return network
     group = pieces_of(network.ends[short], network.ends.max() + 1)[network.ends]
@@ -123,3 +158,20 @@ def merge_forks(network: Network) -> Network:
     vertices[network.end_rows] = group
     links = network.links
     return Network.from_links(table, links[~short[network.branch[links[:, 0]]]], vertices)
+
+
+def cut_hairpins(network: Network, values: np.ndarray, noise: float) -> Network:
+    """Part two vessels that were joined across the dark gap between their ends."""
+    rows = np.arange(len(values))
+    first, last = network.end_rows[network.branch].T
+    before, after = np.maximum(rows - _ARM, first), np.minimum(rows + _ARM, last)
+    top = np.minimum(values[before], values[after])
+    gap = top - values > np.maximum(
+        0.4 * np.minimum(*network.table[[before, after], HEIGHT]), 2 * noise
+    )
+    return network.keeping(
+        ~(gap & (dots(network.tangents[before], network.tangents[after]) < -0.3))
+    )
+
+
+_ARM = 5

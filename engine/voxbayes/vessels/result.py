@@ -1,6 +1,7 @@
 """What a vessel fit returns: Gaussian features, their reconstruction, and the tree."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -79,11 +80,11 @@ class Branch:
     start: int
     end: int
 
-    @property
+    @cached_property
     def steps(self) -> np.ndarray:
         return np.linalg.norm(np.diff(self.points, axis=0), axis=1)
 
-    @property
+    @cached_property
     def length(self) -> float:
         return float(self.steps.sum())
 
@@ -153,7 +154,7 @@ class Vessels:
     def forks(self) -> np.ndarray:
         return self.nodes[self.degrees >= 3]
 
-    @property
+    @cached_property
     def pieces(self) -> int:
         """The number of connected parts."""
         leader = list(range(len(self.nodes)))

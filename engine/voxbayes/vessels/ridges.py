@@ -1,6 +1,6 @@
 """Beads: points on the axis of a line-like structure, each at the scale that suits it best."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy import spatial
@@ -15,6 +15,8 @@ BUSY = 4.5
 """The curvature, in the same measure, that makes a block worth fitting."""
 _ROUNDNESS = 0.25  # least ratio of the two curvatures across a vessel; a sheet's is 0
 _UP, _DOWN, _SHARE = 2.0, 1.15, {2: 0.55, 3: 1.0}
+_ENOUGH = {2: 64**2, 3: 24**3}  # samples from which a scale's own noise can be told
+_STEEP = 1.0
 _CELL = {2: 48, 3: 21}  # samples along a cell that has one noise level
 
 
@@ -79,10 +81,12 @@ def scale_space(image: Level, widest: float, measured: np.ndarray | None) -> lis
 
     cells = thread_map(lambda scale: _cell_noise(scale, image, measured), scales)
     least = 0.003 * max(peak for _, peak in cells) + 1e-5 * float(np.abs(level.values).max())
-    return [
-        Scale(scale.level, scale.sigma, np.maximum(noise, least).astype(np.float32), scale.busy)
-        for scale, (noise, _) in zip(scales, cells, strict=True)
-    ]
+    for number, (noise, _) in enumerate(cells):
+        if number and scales[number].level.values.size < _ENOUGH[level.ndim]:
+            # One wide vessel can fill so small a grid, and must not be taken for its noise.
+            noise = np.minimum(noise, 1.25 * np.median(scales[number - 1].noise))
+        scales[number] = replace(scales[number], noise=np.maximum(noise, least).astype(np.float32))
+    return scales
 
 
 def _cell_noise(
@@ -147,12 +151,14 @@ def _beads_of(scale: Scale, number: int) -> list[np.ndarray]:
     def work(start: int, stop: int) -> np.ndarray:
         rows = np.empty(((stop - start) * height * width, 9), np.float32)  # mostly never touched
         count = _ridge_points(
-            level.values, level.step, scale.sigma, scale.noise, _CELL[level.ndim], FAINTEST, scale.busy,
+            level.values, level.step, scale.sigma, scale.noise, _CELL[level.ndim], FAINTEST, _STEEP, scale.busy,
             start, stop, rows,
         )  # fmt: skip
         found = rows[:count].astype(float)
         # The edge of the image makes a ridge of whatever brightens toward it.
-        at_edge = (found[:, :3] < 0.3 * level.step) | (found[:, :3] > level.extent - 0.3 * level.step)
+        at_edge = (found[:, :3] < 0.3 * level.step) | (
+            found[:, :3] > level.extent - 0.3 * level.step
+        )
         found = found[~(at_edge & level.spanned & (np.abs(found[:, 3:6]) < 0.4)).any(axis=1)]
         found[:, :3] += level.origin
         return found
@@ -165,8 +171,10 @@ def _ridge_points(
     image: np.ndarray,
     step: np.ndarray,
     sigma: float,
- noise: np.ndarray,
- cell: int, faintest: float,
+    noise: np.ndarray,
+    cell: int,
+    faintest: float,
+    steep: float,
     busy: np.ndarray,
     start: int,
     stop: int,
@@ -257,6 +265,8 @@ def _ridge_points(
 
                     # Newton's step across the line: there, H⁻¹ = (trace - H) / determinant.
                     slope = gz * tz + gy * ty + gx * tx
+                    if abs(slope) * sigma > steep * strength:  # the convex wall of something wider
+                        continue
                     gz, gy, gx = gz - slope * tz, gy - slope * ty, gx - slope * tx
                     trace, det = first + second, first * second
                     dz = (trace * gz - zz * gz - zy * gy - zx * gx) / det
@@ -315,9 +325,10 @@ def _pack(
             kept[bead] = True
 
 
-
 _RANGE = {2: 0.012, 3: 0.04}
 _CO = {2: 0.3, 3: 1.0}
+
+
 def clear_of_clutter(beads: Beads, opposite: Beads, ndim: int) -> np.ndarray:
     """How far each bead's score is above that which the background's own ridges reach.
 

@@ -37,9 +37,6 @@ class Search:
     def to_world(self, points: np.ndarray) -> np.ndarray:
         return self.grid.origin + self.unit * points @ self.axes
 
-    def to_units(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.grid.origin) @ self.axes.T / self.unit
-
     def allows(self, points: np.ndarray) -> np.ndarray:
         if self.allowed is None:
             return np.ones(len(points), bool)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, fields
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,6 +16,7 @@ from voxbayes.vessels.centerlines import stacked, write_swc, write_vtp
 from voxbayes.vessels.result import Branch, Features, Vessels
 from voxbayes.vessels.surface import write_stl
 from voxbayes.vessels.tables import branch_table, feature_table, write_csv
+from voxbayes.vessels.together import together
 from voxbayes.volume import Grid
 
 __all__ = ["branch_table", "feature_table", "load_vessels", "save_vessels"]
@@ -27,25 +29,31 @@ def save_vessels(
 ) -> None:
     """Write every file of a result, or none. Nothing in `inputs` is ever replaced."""
     with staged_folder(folder, overwrite=overwrite, inputs=inputs) as new:
-        write_nrrd(new / "reconstruction.nrrd", result.reconstruction, result.grid)
-        write_nrrd(new / "mask.nrrd", result.mask.view(np.uint8), result.grid)
-        write_stl(new / "surface.stl", result)
-        branches = branch_table(result)
-        write_csv(new / "branches.csv", branches)
-        write_csv(new / "features.csv", feature_table(result))
-        write_swc(new / "tree.swc", result)
-        write_vtp(new / "centerlines.vtp", result, branches)
-        np.savez(
-            new / _MODEL,
-            allow_pickle=False,
-            **dict(zip(("points", "radii", "fit", "stops"), stacked(result), strict=True)),
-            ends=np.column_stack([branches["start_node"], branches["end_node"]]) - 1,
-            nodes=result.nodes,
-            **{f"feature_{name}": values for name, values in vars(result.features).items()},
-        )
+        together(lambda: _write_lists(new, result), lambda: _write_shapes(new, result))
         write_run(
             new, _JOB, {**result.run, "polarity": result.polarity, "grid": asdict(result.grid)}
         )
+
+
+def _write_shapes(folder: Path, result: Vessels) -> None:
+    write_nrrd(folder / "reconstruction.nrrd", result.reconstruction, result.grid)
+    write_nrrd(folder / "mask.nrrd", result.mask.view(np.uint8), result.grid)
+    write_stl(folder / "surface.stl", result)
+
+
+def _write_lists(folder: Path, result: Vessels) -> None:
+    branches = branch_table(result)
+    write_csv(folder / "branches.csv", branches)
+    write_csv(folder / "features.csv", feature_table(result))
+    write_swc(folder / "tree.swc", result)
+    write_vtp(folder / "centerlines.vtp", result, branches)
+    arrays: dict[str, Any] = {
+        **dict(zip(("points", "radii", "fit", "stops"), stacked(result), strict=True)),
+        "ends": np.column_stack([branches["start_node"], branches["end_node"]]) - 1,
+        "nodes": result.nodes,
+        **{f"feature_{name}": values for name, values in vars(result.features).items()},
+    }
+    np.savez(folder / _MODEL, **arrays)
 
 
 def load_vessels(folder: AnyPath) -> Vessels:

@@ -1,38 +1,37 @@
-"""From beads to a fitted network: link, then prune and refine in turns."""
+"""From linked beads to a fitted network: prune and refine in turns."""
 
 from collections.abc import Callable
 
-import numpy as np
-
 from voxbayes.vessels import pruning
 from voxbayes.vessels.bridging import bridge
-from voxbayes.vessels.linking import link
-from voxbayes.vessels.network import COLUMNS, Network
+from voxbayes.vessels.network import Network
 from voxbayes.vessels.refine import TubeFit
-from voxbayes.vessels.ridges import Beads, Scale
 
-ROUNDS = 7
-_CHECKS = (2, 4)  # the rounds after which the fit is good enough to judge by
-_BRIDGING = 4
+_ROUNDS = 7
+_SETTLED = 3  # the first round in which ends and forks are near their places
+_CHECKS = (
+    2,
+    4,
+)  # the rounds after which the image judges the network; gaps are bridged after the last
 
 
-def trace(beads: Beads, evidence: np.ndarray, scales: list[Scale], fit: TubeFit, tick: Callable[[], None]) -> Network:
-    """`evidence` says how far each bead stands out; `tick` is called before each round."""
-    if len(beads) < 2:
-        return Network(np.empty((0, COLUMNS)), np.zeros(1, int), np.empty((0, 2), int))
-    network = pruning.drop_strays(link(beads, evidence, scales, fit.sign), 0.5)
-    network = _tidy(pruning.trim_faint_tails(pruning.prune_spurs(network))).resampled()
-    for turn in range(ROUNDS):
+def trace(network: Network, fit: TubeFit, report: Callable[[float], None]) -> Network:
+    """`report` is told the share of the work that is done."""
+    network = pruning.prune_spurs(pruning.drop_strays(network, strictness=0.5))
+    network = _tidy(pruning.trim_faint_tails(network)).with_own_ends().resampled()
+    for turn in range(_ROUNDS):
         if not len(network):
             break
-        tick()
-        network = fit.step(network)
+        report(turn / _ROUNDS)
+        network = fit.step(network, settled=turn >= _SETTLED)
         if turn in _CHECKS:
-            values = fit.sign * fit.image.at(network.points)
-            network = pruning.open_false_loops(network, values, fit.noise)
+            for cut in (pruning.open_false_loops, pruning.cut_hairpins):
+                network = cut(network, fit.values(network.points), fit.noise)
             network = pruning.drop_unfitted(network, fit.image.extent)
         network = _tidy(network)
-        if turn == _BRIDGING:
+        if turn < _SETTLED:
+            network = fit.lengthen(network)
+        if turn == _CHECKS[-1]:
             network = bridge(network)
     return network
 

@@ -1,6 +1,5 @@
 """The image of a network: blurred tubes, each voxel explained by the nearest wall."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,9 +8,10 @@ from scipy import special
 
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
-from voxbayes.vessels.network import BACKGROUND, LOG_CONTRAST, Network
+from voxbayes.vessels.network import BACKGROUND, LOG_CONTRAST, Network, norms
 from voxbayes.vessels.pyramid import Level
 
+_M = 1.2
 _SIZES = (-2.5, 3.0, 111)  # the profile table's range of log(radius / blur)
 _OFFSETS = (-4.5, 4.5, 91)  # and of the distance outside the wall, in blurs
 
@@ -58,18 +58,17 @@ def compare(
     network: Network, blurs: np.ndarray, image: Level, sign: float, noise: float
 ) -> Comparison:
     """Hold the tubes, with their walls blurred by `blurs`, against `sign` times the image."""
-    margins = 1.2 + 2.5 * blurs + 0.15 * network.radii
+    margins = _M + 2.5 * blurs + 0.15 * network.radii
     tubes = np.column_stack([network.points, network.radii, margins])
     looks = np.column_stack([
         np.exp(network.table[:, LOG_CONTRAST]), network.table[:, BACKGROUND], blurs,
         np.log(network.radii / blurs),
     ])  # fmt: skip
-    profile = _profile(image.ndim)
+    profile, segments = _profile(image.ndim), _Segments(tubes, network.continues)
 
     def work(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        near = _near(tubes, network.continues, image.step, start, stop)
-        owners, _ = _owners(tubes[near], image.values.shape, image.step, start, stop)
-        sums = np.zeros((len(near), 2, 19))
+        near, owners, _ = segments.claim(image.values.shape, image.step, start, stop)
+        rows, sums = segments.rows[near], np.zeros((len(near), 2, 19))
         _accumulate(
             image.values,
             image.step,
@@ -77,17 +76,21 @@ def compare(
             noise,
             start,
             owners,
-            tubes[near],
-            looks[near],
+            tubes[rows],
+            looks[rows],
             profile,
             sums,
         )
-        return near, sums
+        # Neighbouring segments share a row. Adding those here leaves less for the serial part.
+        rows, places = np.unique(rows, return_inverse=True)
+        merged = np.zeros((len(rows), 19))
+        merged[places[:, 0]] = sums[:, 0]
+        merged[places[:, 1]] += sums[:, 1]
+        return rows, merged
 
     sums = np.zeros((len(tubes), 19))
-    for near, part in over_slabs(work, len(image.values), _thickness(image.values.shape)):
-        sums[near[:, 0]] += part[:, 0]
-        sums[near[:, 1]] += part[:, 1]
+    for rows, part in over_slabs(work, len(image.values), _thickness(image.values.shape)):
+        sums[rows] += part
     normal = sums[:, [[0, 1, 2, 3], [1, 4, 5, 6], [2, 5, 7, 8], [3, 6, 8, 9]]]
     heights = looks[:, 0] * special.chdtr(image.ndim - 1, (network.radii / blurs) ** 2)
     return Comparison(normal, sums[:, 10:14], sums[:, 14:17], sums[:, 17], sums[:, 18], heights)
@@ -95,46 +98,61 @@ def compare(
 
 def voxels_near(
     tubes: np.ndarray, continues: np.ndarray, shape: tuple[int, ...], step: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Slab by slab: the voxels within a margin of the walls, their rows, their distance outside.
 
     `tubes` has the columns z, y, x, radius and margin. Voxels come as flat indices.
     """
+    segments = _Segments(tubes, continues)
 
     def work(start: int, stop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        near = _near(tubes, continues, step, start, stop)
-        owners, outside = _owners(tubes[near], shape, step, start, stop)
+        near, owners, outside = segments.claim(shape, step, start, stop)
         flat = np.flatnonzero(owners > 0)
         return (
             flat + start * shape[1] * shape[2],
-            near[owners.take(flat) - 1, 0],
+            segments.rows[near[owners.take(flat) - 1], 0],
             outside.take(flat),
         )
 
-    yield from over_slabs(work, shape[0], _thickness(shape))
+    return over_slabs(work, shape[0], _thickness(shape))
+
+
+class _Segments:
+    """The straight pieces between the rows of `tubes` that `continues` marks."""
+
+    def __init__(self, tubes: np.ndarray, continues: np.ndarray) -> None:
+        self.rows = np.flatnonzero(continues)[:, None] + np.arange(2)
+        ends = tubes.take(self.rows, axis=0)
+        reach = np.maximum(*(ends[..., 3] + ends[..., 4]).T)
+        self._low, self._high = (
+            np.minimum(*ends[..., 0].T) - reach,
+            np.maximum(*ends[..., 0].T) + reach,
+        )
+        # Past its ends, a segment is the nearest only in the wedge that a bend or a taper opens.
+        strides = ends[:, 1, :4] - ends[:, 0, :4]
+        strides /= norms(strides[:, :3])[:, None] + 1e-9
+        wedge = (
+            norms(np.diff(strides[:, :3], axis=0))
+            + np.abs(strides[1:, 3])
+            + np.abs(strides[:-1, 3])
+        )
+        wedge[np.diff(self.rows[:, 0]) > 1] = 1
+        wedges = np.column_stack([np.r_[1, wedge], np.r_[wedge, 1]])
+        self.ends = np.concatenate([ends, (0.05 + wedges * reach[:, None])[..., None]], axis=2)
+
+    def claim(
+        self, shape: tuple[int, ...], step: np.ndarray, start: int, stop: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The segments near a slab, which of them owns each voxel, and its distance outside."""
+        near = np.flatnonzero((self._high >= start * step[0]) & (self._low <= (stop - 1) * step[0]))
+        owners = np.zeros((stop - start if len(near) else 0, *shape[1:]), np.int32)
+        outside = np.empty(owners.shape, np.float32)
+        _claim(self.ends[near], step, start, owners, outside)
+        return near, owners, outside
 
 
 def _thickness(shape: tuple[int, ...]) -> int:
     return max(2, min(8, shape[0] // 8))
-
-
-def _near(
-    tubes: np.ndarray, continues: np.ndarray, step: np.ndarray, start: int, stop: int
-) -> np.ndarray:
-    """The pairs of rows whose segment reaches into a slab."""
-    reach = tubes[:, 3] + tubes[:, 4]
-    below, above = tubes[:, 0] + reach < start * step[0], tubes[:, 0] - reach > (stop - 1) * step[0]
-    missed = (below[:-1] & below[1:]) | (above[:-1] & above[1:])
-    return np.flatnonzero(continues[:-1] & ~missed)[:, None] + np.arange(2)
-
-
-def _owners(
-    segments: np.ndarray, shape: tuple[int, ...], step: np.ndarray, start: int, stop: int
-) -> tuple[np.ndarray, np.ndarray]:
-    owners = np.zeros((stop - start if len(segments) else 0, *shape[1:]), np.int32)
-    outside = np.empty(owners.shape, np.float32)
-    _claim(segments, step, start, owners, outside)
-    return owners, outside
 
 
 @cache
@@ -157,35 +175,34 @@ def _claim(
     depth, height, width = owners.shape
     hz, hy, hx = step[0], step[1], step[2]
     for k in range(len(segments)):
-        az, ay, ax, radius = (
-            segments[k, 0, 0],
-            segments[k, 0, 1],
-            segments[k, 0, 2],
-            segments[k, 0, 3],
-        )
+        az, ay, ax = segments[k, 0, 0], segments[k, 0, 1], segments[k, 0, 2]
         vz, vy, vx = segments[k, 1, 0] - az, segments[k, 1, 1] - ay, segments[k, 1, 2] - ax
-        taper, margin = segments[k, 1, 3] - radius, segments[k, 0, 4]
+        radius, margin = segments[k, 0, 3], segments[k, 0, 4]
+        taper = segments[k, 1, 3] - radius
         square = vz * vz + vy * vy + vx * vx + 1e-12
+        length, inverse = np.sqrt(square), 1 / square
+        back, ahead = -segments[k, 0, 5] * length, square + segments[k, 1, 5] * length
+        across = 1 / vx if abs(vx) > 1e-9 else 1e9
         cz, cy, cx = az + vz / 2, ay + vy / 2, ax + vx / 2
-        reach = radius + max(taper, 0.0) + margin + np.sqrt(square) / 2
-        for z in range(
-            max(int((cz - reach) / hz + 1) - start, 0),
-            min(int((cz + reach) / hz) + 1 - start, depth),
-        ):
+        reach = radius + max(taper, 0.0) + margin + length / 2
+        top = min(int((cz + reach) / hz) + 1 - start, depth)
+        for z in range(max(int((cz - reach) / hz) - start, 0), top):
             pz = (z + start) * hz - az
             for y in range(max(int((cy - reach) / hy), 0), min(int((cy + reach) / hy) + 1, height)):
                 py = y * hy - ay
-                rest = reach * reach - (pz - vz / 2) ** 2 - (py - vy / 2) ** 2
+                rest = reach * reach - (pz - vz / 2) * (pz - vz / 2) - (py - vy / 2) * (py - vy / 2)
                 if rest < 0:
                     continue
-                half = np.sqrt(rest)
-                for x in range(
-                    max(int(np.ceil((cx - half) / hx)), 0), min(int((cx + half) / hx) + 1, width)
-                ):
+                half, along = np.sqrt(rest), pz * vz + py * vy
+                one, other = ax + (back - along) * across, ax + (ahead - along) * across
+                left, right = max(cx - half, min(one, other), 0.0), min(cx + half, max(one, other))
+                if left > right:
+                    continue
+                for x in range(int(np.ceil(left / hx)), min(int(right / hx) + 1, width)):
                     px = x * hx - ax
-                    t = min(max((pz * vz + py * vy + px * vx) / square, 0.0), 1.0)
-                    distance = np.sqrt((pz - t * vz) ** 2 + (py - t * vy) ** 2 + (px - t * vx) ** 2)
-                    beyond = distance - radius - t * taper
+                    t = min(max((along + px * vx) * inverse, 0.0), 1.0)
+                    dz, dy, dx = pz - t * vz, py - t * vy, px - t * vx
+                    beyond = np.sqrt(dz * dz + dy * dy + dx * dx) - radius - t * taper
                     if beyond < (outside[z, y, x] if owners[z, y, x] else margin):
                         owners[z, y, x], outside[z, y, x] = k + 1, beyond
 
