@@ -152,3 +152,35 @@ def test_shortcuts_are_unique_and_about_warns(user):
         dialog.accept()
 
     user.choose("about", read)
+
+
+def test_the_kind_of_scan_can_be_overruled(user, angiogram):
+    user.open(angiogram[0])
+    assert user.study.boundaries is None
+    user.window.scan.modalities["ultrasound"].click()
+    user.rest()
+    assert user.scene.panes == ("posterior", "sobel") and len(user.study.boundaries.sites)
+    traced = user.study.vessels
+    user.window.scan.modalities["angiography"].click()
+    user.rest()
+    assert user.scene.panes == ("mip", "tree") and user.study.vessels is traced
+
+
+def test_a_turntable_and_a_mesh_are_written(user, ball, tmp_path):
+    user.open(ball[0])
+
+    def small(dialog):
+        for box in dialog.findChildren(QSpinBox):
+            box.setValue(96 if box in dialog.pixels else 5)
+        dialog.accept()
+
+    user.choose("turntable", small, name_file(tmp_path / "turn.gif"))
+    user.rest()
+    frames = iio.imread(tmp_path / "turn.gif")
+    assert frames.shape[:3] == (5, 96, 96) and not np.array_equal(frames[0], frames[2])
+
+    user.choose("mesh", name_file(tmp_path / "ball.stl"))
+    user.rest()
+    triangle = np.dtype([("vectors", "<f4", (4, 3)), ("spare", "u2")])
+    corners = np.fromfile(tmp_path / "ball.stl", triangle, offset=84)["vectors"][:, 1:]
+    assert np.median(np.linalg.norm(corners - ball[1], axis=-1)) == pytest.approx(ball[2], abs=0.7)

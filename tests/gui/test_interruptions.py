@@ -1,6 +1,9 @@
 """Whatever the user does in the middle of a run, only the newest request is shown."""
 
 import gc
+import os
+import subprocess
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -156,3 +159,34 @@ def test_fifty_loads_leak_nothing(user, ball):
     finally:
         gc.enable()
     assert min(sizes[-3:]) - max(sizes[:3]) < 8 * 2**20
+
+
+def start_program(*arguments, **environment):
+    command = [sys.executable, "-c", "from voxbayes_app.cli import main; main()", *arguments]
+    return subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=120
+    )
+
+
+def test_the_command_refuses_a_missing_file_in_one_line(display):
+    ended = start_program("no such scan.nii")
+    assert ended.returncode and len(ended.stderr.splitlines()) == 1
+    assert "no such scan.nii" in ended.stderr
+
+
+def test_the_command_explains_a_window_that_qt_cannot_open(display):
+    ended = start_program(QT_QPA_PLATFORM="absent")
+    assert ended.returncode == 1 and len(ended.stderr.splitlines()) == 1
+    assert "voxbayes doctor" in ended.stderr
+
+
+def test_without_opengl_the_slices_still_work(user, ball, monkeypatch):
+    monkeypatch.setattr("voxbayes_app.render.opengl.opengl_driver", lambda: None)
+
+    def read(dialog):
+        assert "OpenGL" in dialog.text()
+        dialog.accept()
+
+    user.open(ball[0], read)
+    assert user.sees(user.window.slices.views[0]).max() > 150
+    assert not user.window.menus.actions["picture"].isEnabled()

@@ -169,8 +169,20 @@ def test_a_moved_scene_gives_the_same_picture_everywhere(new_user, ball, tmp_pat
     user.rest()
     seen = user.sees()
     user.choose("copy")
+    user.choose("screenshot", name_file(tmp_path / "screen.png"))
     user.rest()
     copied = as_array(QApplication.clipboard().image())
+    assert np.array_equal(iio.imread(tmp_path / "screen.png"), copied)
+    assert np.array_equal(copied[40:], seen[40:])  # below the panes' buttons
+    height, width = copied.shape[:2]
+
+    def same_size(dialog):
+        dialog.pixels[0].setValue(width)
+        dialog.pixels[1].setValue(height)
+        dialog.accept()
+
+    user.choose("picture", same_size, name_file(tmp_path / "figure.png"))
+    user.rest()
 
     user.choose("quit", press("Save"), name_file(tmp_path / "here" / "work"))
     user.until(user.window.isHidden)
@@ -183,8 +195,7 @@ def test_a_moved_scene_gives_the_same_picture_everywhere(new_user, ball, tmp_pat
     assert np.array_equal(again.sees(), seen)
     assert not again.window.isWindowModified()
 
-    height, width = copied.shape[:2]
-    arguments = [str(scene_file), "-o", "drawn.png", "--size", f"{width}x{height}"]
-    assert cli.run(["render", *arguments]) == 0
-    assert np.array_equal(iio.imread("drawn.png"), copied)
-    assert np.median(np.abs(copied - seen)[lit(copied)]) <= 4
+    assert cli.run(["render", str(scene_file), "-o", "drawn.png"]) == 0
+    drawn = iio.imread("drawn.png")
+    assert np.array_equal(drawn, iio.imread("figure.png"))
+    assert np.array_equal(drawn[70:-70], seen[70:-70])  # on screen, the labels have a least size

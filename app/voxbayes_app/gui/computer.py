@@ -8,8 +8,11 @@ from voxbayes_app import render
 from voxbayes_app.gui.frames import FrameCache
 from voxbayes_app.gui.lanes import Job, Lane, watch_compiler
 from voxbayes_app.render import Study
+from voxbayes_app.scene import Job as Result
 from voxbayes_app.scene import Scene
 
+Task = tuple[int, Result | None]
+"""A frame and the result to compute for it; None reads the frame."""
 TITLES = {"boundaries": "Estimating boundaries", "vessels": "Tracing vessels", None: "Reading"}
 LONGEST_PAUSE_S = 1.0
 
@@ -31,7 +34,7 @@ class Computer:
         self._changed = changed
         self._scene = Scene()
         self._scene_file: str | None = None
-        self._task: tuple[int, str | None] | None = None
+        self._task: Task | None = None
         self._interim: Study | None = None
         lane.failed.connect(self.stop)
 
@@ -92,10 +95,10 @@ class Computer:
         if task != self._task or new_settings:
             self._run(task)
 
-    def _missing(self, study: Study) -> tuple[str, ...]:
+    def _missing(self, study: Study) -> tuple[Result, ...]:
         return () if study.volume is None else study.missing(self._scene)
 
-    def _next_task(self) -> tuple[int, str | None] | None:
+    def _next_task(self) -> Task | None:
         for frame in self.frames.upcoming(self._scene.source.frame):
             if (study := self.frames.studies.get(frame)) is None:
                 return frame, None
@@ -103,7 +106,7 @@ class Computer:
                 return frame, missing[0]
         return None
 
-    def _run(self, task: tuple[int, str | None] | None) -> None:
+    def _run(self, task: Task | None) -> None:
         self._task, self._interim = task, None
         if task is None:
             self.lane.cancel()
@@ -112,12 +115,12 @@ class Computer:
         title = TITLES[name] + (f" (frame {frame})" if self.frames.count > 1 else "")
         if name is None:
             load = self.loader(frame)
-            self.lane.start(title, lambda job: load(), partial(self.keep, frame))
+            self.lane.start(title, lambda job: load(), partial(self._loaded, frame))
         else:
             work = partial(self._compute, self.frames.studies[frame], self._scene, name)
             self.lane.start(title, work, partial(self._finish, frame))
 
-    def _compute(self, study: Study, scene: Scene, name: str, job: Job) -> Study:
+    def _compute(self, study: Study, scene: Scene, name: Result, job: Job) -> Study:
         def progress(stage: str, share: float) -> None:
             job.progress(stage, share)
             self.hands_off.wait(LONGEST_PAUSE_S)
@@ -139,6 +142,10 @@ class Computer:
     def _preview(self, study: Study) -> None:
         self._interim = study
         self._changed()
+
+    def _loaded(self, frame: int, study: Study) -> None:
+        self.keep(frame, study)
+        self._task = None
 
     def _finish(self, frame: int, study: Study) -> None:
         self.frames.studies[frame] = study

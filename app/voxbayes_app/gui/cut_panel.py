@@ -121,7 +121,7 @@ class CutPanel(Panel):
         self.depth.valueChanged.connect(self._slide)
         self.depth.sliderReleased.connect(self.workspace.end_gesture)
         turns = side_by_side(
-            button("Face Me", "Turn the plane square to the present view", self._face_viewer),
+            button("Face the View", "Turn the plane square to the present view", self._face_viewer),
             button("Flip", "Hide the other side", self._flip),
         )
 

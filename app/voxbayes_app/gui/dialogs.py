@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
     QListWidget,
     QMessageBox,
     QSpinBox,
+    QVBoxLayout,
     QWidget,
 )
 
@@ -25,7 +26,7 @@ from voxbayes.errors import VoxbayesError
 from voxbayes.io import RawLayout, Series
 from voxbayes.volume import Grid
 from voxbayes_app.gui.controls import combo_box, label, side_by_side
-from voxbayes_app.gui.theme import app_icon
+from voxbayes_app.gui.theme import app_icon, icon
 
 Standard = QMessageBox.StandardButton
 RAW_TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
@@ -56,8 +57,9 @@ MOUSE_HELP = {
 }
 
 
-def _message(parent: QWidget, title: str, text: str, kind: QMessageBox.Icon) -> QMessageBox:
-    box = QMessageBox(kind, title, text, parent=parent)
+def _message(parent: QWidget, title: str, text: str, picture: str = "question") -> QMessageBox:
+    box = QMessageBox(QMessageBox.Icon.NoIcon, title, text, parent=parent)
+    box.setIconPixmap(icon(picture).pixmap(36, 36))
     box.setTextFormat(Qt.TextFormat.PlainText)
     return box
 
@@ -70,18 +72,19 @@ def _answer(dialog: QDialog) -> int:
 
 def show_error(parent: QWidget, title: str, error: BaseException) -> None:
     """Returns at once. An error that is no refusal of ours comes with details to report."""
-    box = _message(parent, title, str(error), QMessageBox.Icon.Warning)
+    box = _message(parent, title, str(error), "warning")
     if isinstance(error, MemoryError):
         box.setText("There is not enough memory. Crop the scan, or close other programs.")
     elif not isinstance(error, VoxbayesError):
         box.setText(f"Something unexpected went wrong: {type(error).__name__}: {error}")
         box.setDetailedText("".join(traceback.format_exception(error)))
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    box.open()
+    shown = [other.text() for other in parent.findChildren(QMessageBox) if other.isVisible()]
+    box.close() if box.text() in shown else box.open()
 
 
 def confirm(parent: QWidget, question: str, verb: str) -> bool:
-    box = _message(parent, verb, question, QMessageBox.Icon.Question)
+    box = _message(parent, verb, question)
     box.setStandardButtons(Standard.Ok | Standard.Cancel)
     box.button(Standard.Ok).setText(verb)
     box.setDefaultButton(Standard.Cancel)
@@ -91,7 +94,7 @@ def confirm(parent: QWidget, question: str, verb: str) -> bool:
 def ask_to_save(parent: QWidget, name: str) -> int:
     """`Standard.Save`, `Standard.Discard` or `Standard.Cancel`."""
     question = f"Save the changes to “{name}” as a scene?"
-    box = _message(parent, "Unsaved Changes", question, QMessageBox.Icon.Question)
+    box = _message(parent, "Unsaved Changes", question)
     box.setInformativeText("A scene keeps the look, the cuts, the view and the results.")
     box.setStandardButtons(Standard.Save | Standard.Discard | Standard.Cancel)
     box.button(Standard.Discard).setText("Don't Save")
@@ -111,8 +114,7 @@ class Form(QDialog):
     def __init__(self, parent: QWidget, title: str, explanation: str, verb: str = "") -> None:
         super().__init__(parent, windowTitle=title)
         self.setWindowFlag(Qt.WindowType.WindowContextHelpButtonHint, False)
-        self.rows = QFormLayout(self)
-        self.rows.setContentsMargins(16, 14, 16, 14)
+        self.rows = QFormLayout()
         self.rows.setSpacing(8)
         self.setMinimumWidth(420)
         if explanation:
@@ -123,10 +125,13 @@ class Form(QDialog):
             self.buttons.button(kinds.Ok).setText(verb)
         self.buttons.accepted.connect(self.accept)
         self.buttons.rejected.connect(self.reject)
+        column = QVBoxLayout(self)
+        column.setContentsMargins(16, 14, 16, 14)
+        column.setSpacing(16)
+        column.addLayout(self.rows)
+        column.addWidget(self.buttons)
 
     def ask(self) -> bool:
-        self.buttons.setContentsMargins(0, 8, 0, 0)
-        self.rows.addRow(self.buttons)
         return bool(_answer(self))
 
 
@@ -148,13 +153,14 @@ def ask_series(parent: QWidget, choices: Sequence[Series]) -> int | None:
     listing.addItems([str(series) for series in choices])
     listing.setCurrentRow(0)
     listing.setMinimumWidth(min(listing.sizeHintForColumn(0) + 24, 860))
+    listing.setMinimumHeight(min(listing.sizeHintForRow(0) * len(choices) + 30, 340))
     listing.itemDoubleClicked.connect(form.accept)
     form.rows.addRow(listing)
     return choices[listing.currentRow()].number if form.ask() else None
 
 
-def ask_spacing(parent: QWidget, grid: Grid) -> tuple[float, ...] | None:
-    """Millimetres in array-axis order."""
+def ask_spacing(parent: QWidget, grid: Grid, frames: int) -> tuple[float, ...] | None:
+    """Millimetres in array-axis order. A 2D movie that is given a third becomes a volume."""
     known = f"It now comes from: {grid.spacing_source}." if grid.unit == "mm" else ""
     explanation = (
         f"The distance from one voxel to the next. {known or 'The file does not give it.'} "
@@ -162,12 +168,16 @@ def ask_spacing(parent: QWidget, grid: Grid) -> tuple[float, ...] | None:
     )
     form = Form(parent, "Voxel Spacing", explanation, "Apply")
     boxes = []
-    for name, step in zip("XYZ", grid.spacing[::-1], strict=False):
-        boxes.append(QDoubleSpinBox(decimals=5, minimum=1e-5, maximum=1e4, suffix=" mm"))
+    steps = [*grid.spacing[::-1], 0][: 3 if frames > 1 else grid.ndim]
+    for name, step in zip("XYZ", steps, strict=False):
+        boxes.append(
+            QDoubleSpinBox(decimals=5, minimum=1e-5 if step else 0, maximum=1e4, suffix=" mm")
+        )
         boxes[-1].setSingleStep(0.05)
+        boxes[-1].setSpecialValueText("" if step else "None: the frames are times, not slices")
         boxes[-1].setValue(step)
         form.rows.addRow(name, boxes[-1])
-    return tuple(box.value() for box in reversed(boxes)) if form.ask() else None
+    return tuple(box.value() for box in reversed(boxes) if box.value()) if form.ask() else None
 
 
 def ask_raw_layout(parent: QWidget, file_bytes: int) -> RawLayout | None:

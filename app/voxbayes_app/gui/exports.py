@@ -7,7 +7,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QSettings, QSize, Qt, QTimer
 from qtpy.QtGui import QBrush, QPainter, QPixmap, QTransform
 from qtpy.QtWidgets import QApplication, QCheckBox, QLabel, QSpinBox
@@ -138,17 +137,15 @@ class Exports:
             self._file("figure", kinds, partial(render.apart, render.save_image), scene)
 
     def screenshot(self) -> None:
-        self._file(
-            "screenshot", PICTURES, partial(render.apart, render.save_image), self._on_screen()
-        )
+        def save(_: render.Study, scene: Scene, path: Path, **options: Any) -> None:
+            render.write_image(pixels, scene, path, overwrite=options["overwrite"])
+
+        pixels = self.viewport.snapshot()
+        self._file("screenshot", PICTURES, save, self.workspace.scene)
 
     def copy(self) -> None:
-        def done(pixels: np.ndarray) -> None:
-            QApplication.clipboard().setImage(as_qimage(pixels))
-            self.tell("Copied the picture.")
-
-        draw = partial(render.apart, render.draw_image, self.workspace.study, self._on_screen())
-        self.workspace.exporting.start("Copying", lambda job: draw(**job.hooks), done)
+        QApplication.clipboard().setImage(as_qimage(self.viewport.snapshot()))
+        self.tell("Copied the picture.")
 
     def turntable(self) -> None:
         options = PictureOptions(self.viewport, "Turntable Movie", movie=True)
@@ -180,11 +177,6 @@ class Exports:
             self.viewport.window(), title, self._suggest(result)
         ):
             self._write(folder, partial(_save_result, result), self.workspace.scene)
-
-    def _on_screen(self) -> Scene:
-        size = self.viewport.size() * self.viewport.devicePixelRatioF()
-        width, height = (min(pixels, MAX_PIXELS) for pixels in (size.width(), size.height()))
-        return replace(self.workspace.scene, export=Export((width, height)))
 
     def _suggest(self, name: str) -> Path:
         folder = Path(self.settings.value("export_folder", str(Path.cwd())))

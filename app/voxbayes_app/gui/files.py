@@ -66,10 +66,14 @@ class Files:
             self.open(path, series=number)
 
     def edit_spacing(self) -> None:
-        assert self.workspace.study is not None
-        if spacing := dialogs.ask_spacing(self.window, self.workspace.study.grid):
+        document = self.workspace.document
+        assert document is not None
+        if spacing := dialogs.ask_spacing(self.window, document.file_grid, document.frames):
             source = replace(self.workspace.scene.source, spacing=spacing)
-            self.workspace.open(Request(str(source.path), source.reading), same_work=True)
+            if len(spacing) == document.file_grid.ndim:
+                self.workspace.open(Request(str(source.path), source.reading), same_work=True)
+            else:  # a volume now, to which the flat scene does not apply
+                self.open(str(source.path), **replace(source, frame=0, crop=None).reading)
 
     # Recent files
 

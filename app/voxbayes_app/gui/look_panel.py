@@ -1,6 +1,6 @@
 """The Look tab: presets, opacity, colour and light."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from qtpy.QtCore import QSize, Qt
@@ -22,6 +22,8 @@ SWATCH = QSize(44, 12)
 class LookPanel(Panel):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
+        self._lane = workspace.new_lane()
+        self._maps: list[QComboBox] = []
         with self.section("Preset"):
             self._add_presets()
         with self.section("Opacity", when=lambda: bool(self._edited_views())):
@@ -77,13 +79,24 @@ class LookPanel(Panel):
         self.add("", self.editor)
 
     def _add_colour_map(self, path: str) -> None:
-        names: tuple[ColourMap, ...] = get_args(ColourMap)
-        titles = {name: name.capitalize() for name in names}
+        titles = {name: name.capitalize() for name in get_args(ColourMap)}
         choice = self.choice("Map", path, titles, "Every map is safe for colour-blind readers")
         choice.setIconSize(SWATCH)
-        for row, name in enumerate(names):
-            strip = as_qimage(render.colour_table(name)[np.newaxis])
-            choice.setItemIcon(row, QIcon(QPixmap.fromImage(strip.scaled(SWATCH * 2))))
+        self._maps.append(choice)
+
+    def showEvent(self, event: Any) -> None:
+        """Some maps come from Matplotlib, which is too slow to import at the start."""
+        if self._maps[0].itemIcon(0).isNull():
+            tables = map(render.colour_table, get_args(ColourMap))
+            self._lane.start(
+                "Loading the colour maps", lambda job: list(tables), self._add_swatches
+            )
+
+    def _add_swatches(self, tables: list[np.ndarray]) -> None:
+        for row, table in enumerate(tables):
+            swatch = QIcon(QPixmap.fromImage(as_qimage(table[np.newaxis]).scaled(SWATCH * 2)))
+            for choice in self._maps:
+                choice.setItemIcon(row, swatch)
 
     def _add_background(self) -> None:
         def current() -> QColor:

@@ -129,7 +129,9 @@ class Menus:
         add("open_folder", "Open &Folder…", files.open_folder, "Ctrl+Shift+O")
         self.recent = self._menu.addMenu("Open &Recent")
         self.recent.aboutToShow.connect(partial(files.fill_recent, self.recent))
-        samples = self._submenu("samples", "Open Sa&mple", "Samples", "samples", "Simulated scans")
+        samples = self._submenu(
+            "samples", "Open Sa&mple", "Sample Scans", "samples", "Simulated scans"
+        )
         for name, text in SAMPLES.items():
             add(name, text, partial(files.open, f"sample:{name}"), menu=samples)
         add("raw", "&Import Raw Voxels…", files.import_raw)
@@ -312,7 +314,7 @@ class Menus:
         )
         add("picture", "&Picture…", exports.picture, "Ctrl+E", drawn)
         add("screenshot", "Save &Screenshot…", exports.screenshot, "F12", drawn)
-        add("copy", "&Copy the Picture", exports.copy, "Ctrl+Shift+C", drawn)
+        add("copy", "&Copy the Picture", exports.copy, "Ctrl+C", drawn)
         self._menu.addSeparator()
         add("turntable", "&Turntable Movie…", exports.turntable, "", solid)
         add(

@@ -16,6 +16,7 @@ _ANATOMICAL = {
     "Sagittal": ((0, 1, 0), (0, 0, -1)),
 }
 _LETTERS = ("RL", "AP", "IS")
+_SURVEY_VOXELS = 200_000
 PROBABILITY_RGB = np.array([255, 170, 50], np.float32)
 
 
@@ -41,7 +42,7 @@ class SlicePlane:
     @property
     def extent(self) -> np.ndarray:
         """Width and height, in the grid's unit."""
-        return (self.grid.shape * self.grid.spacing)[list(self.axes)]
+        return np.multiply(self.grid.shape, self.grid.spacing)[list(self.axes)]
 
     @property
     def letters(self) -> str:
@@ -167,16 +168,20 @@ def probe(study: Study, point: object | None) -> dict[str, str]:
     return readings
 
 
-def value_range(study: Study) -> tuple[float, float]:
-    """The values that the slices show as black and white until the user picks others."""
-    voxels = grey_voxels(study)
+def survey(study: Study) -> tuple[tuple[float, float], np.ndarray]:
+    """The values to show as black and white, and two corners of what is not background."""
+    voxels, whole = grey_voxels(study), np.array([[0] * study.grid.ndim, study.grid.shape]) - 0.5
     if voxels is None:
-        return 0.0, 1.0
-    step = max(1, round((voxels.size / 100_000) ** (1 / voxels.ndim)))
-    some = voxels[(slice(None, None, step),) * voxels.ndim]
+        return (0.0, 1.0), whole
+    steps = np.ceil(np.divide(voxels.shape, _SURVEY_VOXELS ** (1 / voxels.ndim))).astype(int)
+    some = voxels[tuple(slice(None, None, step) for step in steps)]
     low = float(some.min())
-    brighter = some[some > low]  # most of a masked scan is background
-    return low, float(np.percentile(brighter, 99.8)) if brighter.size else low + 1
+    lit = some > low  # most of a masked scan is background
+    if not lit.any():
+        return (low, max(float(voxels.max()), low + 1)), whole
+    found = np.argwhere(lit)
+    corners = (np.array([found.min(axis=0) - 1, found.max(axis=0) + 1]) * steps).clip(*whole)
+    return (low, float(np.percentile(some[lit], 99.8))), corners
 
 
 def grey_voxels(study: Study) -> np.ndarray | None:

@@ -25,6 +25,7 @@ class Player(QObject):
         self.frames = QTimer(self, interval=1000 // DEFAULT_FPS, timeout=self._next_frame)
         self.draws = QTimer(self, interval=DRAW_MS, timeout=self._next_draw)
         workspace.opened.connect(self.stop)
+        workspace.failed.connect(self.frames.stop)
 
     @property
     def _caught_up(self) -> bool:

@@ -7,9 +7,10 @@ from math import floor, log10
 
 from qtpy.QtWidgets import QAction, QDoubleSpinBox
 
+from voxbayes.samples import NAMES
 from voxbayes.volume import Modality
 from voxbayes_app import render
-from voxbayes_app.gui.controls import Panel, action_button, add_icon, button, side_by_side
+from voxbayes_app.gui.controls import Panel, action_button, add_icon, button, label, side_by_side
 from voxbayes_app.gui.theme import icon
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import Job
@@ -24,6 +25,17 @@ _MODALITIES: dict[Modality, tuple[str, str]] = {
 class ScanPanel(Panel):
     def __init__(self, workspace: Workspace, actions: dict[str, QAction]) -> None:
         super().__init__(workspace)
+        with self.section("Open", when=lambda: workspace.study is None):
+            for name in "open", "open_folder":
+                self.add("", action_button(actions[name]))
+        with self.section("Or try a sample", when=lambda: workspace.study is None):
+            for name in NAMES:
+                self.add("", action_button(actions[name]))
+        with self.section(
+            "Saved result", when=lambda: bool(workspace.study and not self._has_scan())
+        ):
+            words = "It holds no scan. To compare views or to compute again, open the scan itself."
+            self.add("", label(words, "hint", wrap=True))
         with self.section("Kind of scan", when=self._has_scan):
             self._add_modalities()
         with self.section("Surfaces", when=partial(self._uses, "boundaries")):
@@ -94,11 +106,12 @@ class ScanPanel(Panel):
         self.workspace.watch(self._modality, lambda name: self.modalities[name].setChecked(True))
 
     def _modality(self) -> Modality:
-        scene = self.workspace.scene
-        return "angiography" if "vessels" in scene.jobs or "mip" in scene.panes else "ultrasound"
+        return self.workspace.document.modality if self.workspace.document else "ultrasound"
 
     def _treat_as(self, modality: Modality) -> None:
-        if (study := self.workspace.study) is not None:
+        study, document = self.workspace.study, self.workspace.document
+        if study is not None and document is not None and modality != document.modality:
+            document.modality = modality
             defaults = render.default_scene(study, modality)
             scene = replace(self.workspace.scene, panes=defaults.panes, look=defaults.look)
             self.workspace.edit(scene)

@@ -33,6 +33,7 @@ class SliceView(QWidget):
         self.workspace = workspace
         self.measuring = False
         self.plane: planes.SlicePlane | None = None
+        self.content = np.zeros((2, 3))  # the corners of what fills the view, as array indices
         self._image: QImage | None = None
         self._centrelines: dict[bool, np.ndarray] = {}
         self._last = QPointF()
@@ -40,7 +41,7 @@ class SliceView(QWidget):
         self.fit()
         self.setMinimumSize(110, 110)
         self.setCursor(Qt.CursorShape.CrossCursor)
-        workspace.watch(self._content, self._forget)
+        workspace.watch(self._subject, self._forget)
         workspace.watch(
             lambda: (workspace.scene.slices, workspace.scene.ruler, workspace.scene.cuts.box),
             lambda _: self.update(),
@@ -61,7 +62,7 @@ class SliceView(QWidget):
     def painted(self) -> bool:
         return self._image is not None
 
-    def _content(self) -> tuple[object, ...]:
+    def _subject(self) -> tuple[object, ...]:
         scene = self.workspace.scene
         shown = self.workspace.levels, scene.slices.probability, scene.branch
         return self.workspace.study, self.plane, self.number, *shown
@@ -75,10 +76,10 @@ class SliceView(QWidget):
     def image_rect(self) -> QRectF:
         assert self.plane is not None
         room = np.array([self.width() - 8, self.height() - 8])
-        size = self.plane.extent * (room / self.plane.extent).min() * self._zoom
-        rect = QRectF(0, 0, *size)
-        rect.moveCenter(QRectF(self.rect()).center() + self._shift)
-        return rect
+        corners = self.plane.to_view(self.content) * self.plane.extent
+        scale = (room / np.ptp(corners, axis=0)).min() * self._zoom
+        rect = QRectF(*-corners.mean(axis=0) * scale, *self.plane.extent * scale)
+        return rect.translated(QRectF(self.rect()).center() + self._shift)
 
     def _on_screen(self, shares: np.ndarray) -> np.ndarray:
         rect = self.image_rect()
@@ -116,10 +117,12 @@ class SliceView(QWidget):
             self._paint_cross(painter, plane)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for chosen, ends in self._centrelines.items() if slices.centrelines else ():
-                painter.setPen(QPen(colour("branch" if chosen else "centreline"), 1.5 + chosen))
+                painter.setPen(
+                    QPen(colour("branch" if chosen else "centreline"), 2.5 if chosen else 1)
+                )
                 lines = self._on_screen(ends).reshape(-1, 4).tolist()
                 painter.drawLines([QLineF(*line) for line in lines])
-            self._paint_ruler(painter)
+            self._paint_ruler(painter, plane)
             self._paint_captions(painter, plane)
 
     def _centrelines_nearby(self, study: Study, plane: planes.SlicePlane) -> dict[bool, np.ndarray]:
@@ -147,16 +150,22 @@ class SliceView(QWidget):
         for way in QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1):
             painter.drawLine(centre + way * 7, centre + way * 20_000)
 
-    def _paint_ruler(self, painter: QPainter) -> None:
-        ends = [self.position_of(point) for point in self.workspace.scene.ruler]
-        if not ends:
+    def _paint_ruler(self, painter: QPainter, plane: planes.SlicePlane) -> None:
+        """Dotted where it is seen from the side, and so is not at its true length."""
+        if not (ruler := self.workspace.scene.ruler):
             return
-        for pen in QPen(colour("canvas", 190), 3.5), QPen(colour("text"), 1.4):
+        ends, through = [self.position_of(point) for point in ruler], plane.through
+        lies_here = through is None or all(
+            planes.nearest_voxel(plane.grid, point)[through] == self.number for point in ruler
+        )
+        solid = QPen(colour("canvas", 190), 3.5), QPen(colour("warning"), 1.4)
+        for pen in solid if lies_here else [QPen(colour("warning"), 1, Qt.PenStyle.DotLine)]:
             painter.setPen(pen)
             painter.drawLine(ends[0], ends[-1])
             for end in ends:
                 painter.drawEllipse(end, 2, 2)
-        self._caption(painter, ruler_text(self.workspace), Align.AlignBottom | Align.AlignRight)
+        if lies_here:
+            self._caption(painter, ruler_text(self.workspace), Align.AlignBottom | Align.AlignRight)
 
     def _paint_captions(self, painter: QPainter, plane: planes.SlicePlane) -> None:
         self._caption(painter, plane.name, Align.AlignTop | Align.AlignLeft)

@@ -52,13 +52,14 @@ class SlicesStrip(QWidget):
         self.workspace.set("slices.levels", None)
 
     def _arrange(self) -> None:
-        study = self.workspace.study
-        assert study is not None
+        study, document = self.workspace.study, self.workspace.document
+        assert study is not None and document is not None
         self._hovered = None
         stacks = planes.slice_planes(study.grid)
         for place, view in enumerate(self.views):
             view.plane = stacks[place] if place < len(stacks) else None
             view.setVisible(view.plane is not None)
+            view.content = document.content
             view.fit()
 
     def _hover(self, point: object) -> None:
@@ -70,7 +71,7 @@ class SlicesStrip(QWidget):
         self.readings = {} if study is None else planes.probe(study, point)
 
     def _probe_panel(self) -> Panel:
-        panel = Panel(self.workspace)
+        panel = Panel(self.workspace, label_width=94)
         panel.setFixedWidth(284)
         panel.column.setSpacing(ROW_GAP)
         for job, readings in _READINGS.items():

@@ -18,8 +18,11 @@ from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import MAX_PANES, VIEW_TITLES, Light, Scene, View
 
 Tool = Literal["turn", "ruler", "erase", "keep", "light"]
+Mode = Literal["click", "orbit", "pan", "roll", "zoom", "erase", "keep", "light"]
 SHARPEN_MS = 180
 AWAITED_S = 8.0  # this long, a sharp picture would only delay the result that replaces it
+COARSEST_TURNING, COARSEST_STILL = 8, 2  # motion hides more blur
+_CAMERA_MODES = ("orbit", "pan", "roll", "zoom")
 CLICK_PIXELS = 4
 ZOOM_PER_NOTCH = 1.15
 Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
@@ -47,7 +50,7 @@ class Viewport(QWidget):
         self.tool: Tool = "turn"
         self.guides = False
         self._shown: render.Picture | None = None
-        self._mode: str | None = None
+        self._mode: Mode | None = None
         self._trail: list[QPointF] = []
         self._redraw = QTimer(self, singleShot=True, timeout=self._draw)
         self._sharpen = QTimer(self, singleShot=True, interval=SHARPEN_MS, timeout=self._rest)
@@ -93,7 +96,7 @@ class Viewport(QWidget):
         self._redraw.start()
 
     def _rest(self) -> None:
-        held = self._mode not in (None, "click", "erase", "keep")
+        held = self._mode in (*_CAMERA_MODES, "light")
         job = self.workspace.computer.lane.job
         awaited = job is not None and monotonic() - job.began < AWAITED_S
         frame = self.workspace.scene.source.frame
@@ -131,12 +134,20 @@ class Viewport(QWidget):
         ratio = stage.pixel_ratio = self.devicePixelRatioF()
         stage.size = round(self.width() * ratio), round(self.height() * ratio)
         stage.dragging, stage.guides = draft, self.guides
+        stage.coarsest = COARSEST_TURNING if self._mode in _CAMERA_MODES else COARSEST_STILL
         if picture is not self._shown:
             stage.show(picture)
         stage.look(self.workspace.scene.camera or picture.camera)
         image = as_qimage(stage.pixels())
         image.setDevicePixelRatio(ratio)
         return image
+
+    def snapshot(self) -> np.ndarray:
+        """What is on show, sharp and without guides."""
+        stage = self.stage
+        assert stage is not None
+        stage.dragging = stage.guides = False
+        return stage.pixels()
 
     def preview(self, scene: Scene, room: QSize) -> QImage | None:
         """A small copy of what exporting `scene` would give, from what is already packed."""
@@ -288,22 +299,29 @@ class Viewport(QWidget):
             azimuth = float(np.clip(light.azimuth + step.x() / 2, -180, 180))
             elevation = float(np.clip(light.elevation - step.y() / 2, -90, 90))
             self.workspace.set("look.light", Light(azimuth, elevation))
-        else:
+        elif self._mode in ("orbit", "pan", "roll", "zoom"):
             self.workspace.set("camera", stage.drag(*self._device(step), self._mode))
 
-    def _drag_mode(self, event: Any) -> str:
+    def _drag_mode(self, event: Any) -> Mode:
         if event.buttons() & Button.RightButton:
             return "zoom"
         if event.buttons() & Button.MiddleButton or event.modifiers() & Key.ShiftModifier:
             return "pan"
         if event.modifiers() & Key.ControlModifier:
             return "roll"
-        return "orbit" if self.tool in ("turn", "ruler") else self.tool
+        return self.tool if self.tool in ("erase", "keep", "light") else "orbit"
 
-    def mouseReleaseEvent(self, event: Any) -> None:
-        mode, self._mode = self._mode, None
+    def focusOutEvent(self, event: Any) -> None:
+        self._let_go()  # a dialog that opens in mid-drag swallows the release
+
+    def _let_go(self) -> None:
+        self._mode = None
         self.workspace.computer.hands_off.set()
         self.update()
+
+    def mouseReleaseEvent(self, event: Any) -> None:
+        mode = self._mode
+        self._let_go()
         if (stage := self._live_stage) is None or mode is None:
             return
         where = self._device(event.position())

@@ -7,6 +7,7 @@ from qtpy.QtCore import QByteArray, QSettings, Qt, QTimer
 from qtpy.QtWidgets import QMainWindow, QSplitter, QTabWidget, QVBoxLayout, QWidget
 
 from voxbayes.io import SeveralSeriesError
+from voxbayes.volume import Modality
 from voxbayes_app import render
 from voxbayes_app.gui import dialogs
 from voxbayes_app.gui.branches import BranchPanel
@@ -28,14 +29,14 @@ SIDEBAR_WIDTH = 304
 STRIP_HEIGHT = 190
 TOOL_HINTS: dict[Tool, str] = {
     "turn": "Drag to turn, Shift-drag to move, scroll to zoom. Click a surface to inspect it.",
-    "ruler": "Drag across a slice, or click two points on a surface.",
+    "ruler": "Drag across a slice, or click two points on a surface. Del clears the ruler.",
     "erase": "Draw around what you want to erase.",
     "keep": "Draw around what you want to keep.",
     "light": "Drag to move the light.",
 }
-_SPARE_VIEWS: dict[bool, tuple[View, ...]] = {  # by whether vessels are on show
-    False: ("posterior", "sobel", "smooth_sobel", "intensity", "mip"),
-    True: ("mip", "tree", "reconstruction", "posterior", "features"),
+_SPARE_VIEWS: dict[Modality, tuple[View, ...]] = {
+    "ultrasound": ("posterior", "sobel", "smooth_sobel", "intensity", "mip"),
+    "angiography": ("mip", "tree", "reconstruction", "posterior", "features"),
 }
 
 
@@ -143,9 +144,9 @@ class Window(QMainWindow):
 
     def split(self, count: int) -> None:
         """Keep the panes that fit, and fill new ones with views that are not on show."""
-        study, scene = self.workspace.study, self.workspace.scene
-        assert study is not None
-        spare = _SPARE_VIEWS["vessels" in scene.jobs or scene.panes[0] == "mip"]
+        study, scene, document = self.workspace.study, self.workspace.scene, self.workspace.document
+        assert study is not None and document is not None
+        spare = _SPARE_VIEWS[document.modality]
         kept = scene.panes
         if count == 1:  # the result, not what it was being compared with
             kept = tuple(view for view in kept if replace(scene, panes=(view,)).jobs) or kept
