@@ -4,18 +4,36 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Everything but `nnan` and `ninf`: kernels may use NaN and infinity as markers.
 _OPTIONS = {
     "nogil": True,
-    "cache": True,
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    # Everything but `nnan` and `ninf`: kernels may use NaN and infinity as markers.
     "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"},
 }
 
 
+class _QuickCache(FunctionCache):
+    """Numba's cache, less the 0.3 s that it spends readying a compiler which a hit never uses."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and keep it on disk."""
-    return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _QuickCache(function)
+    return dispatcher
+
+
+def inlined(function: Function) -> Function:
+    """A helper that only kernels can call. It compiles sooner, and costs no call."""
+    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)

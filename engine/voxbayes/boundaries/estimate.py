@@ -1,56 +1,46 @@
 """The estimator from end to end: measure, likelihood, prior, sample, summarise."""
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from numbers import Integral
 from threading import Event
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxbayes.boundaries.lattice import resample
-from voxbayes.boundaries.likelihood import gather_evidence
+from voxbayes.boundaries.components import components
+from voxbayes.boundaries.evidence import Evidence, gather_evidence
+from voxbayes.boundaries.gaps import NEVER, Gaps, add_membranes, weigh_gaps
+from voxbayes.boundaries.lattice import Lattice, most_cells, resample
+from voxbayes.boundaries.membranes import span_holes
+from voxbayes.boundaries.model import Classes, build_field, fit_classes, well_placed
+from voxbayes.boundaries.pairs import find_pairs
 from voxbayes.boundaries.parameters import BoundaryParameters, T
-from voxbayes.boundaries.prior import find_pairs, one_to_a_cell
 from voxbayes.boundaries.region import scanned_region
 from voxbayes.boundaries.result import Boundaries
 from voxbayes.boundaries.sampler import Chain, Field
-from voxbayes.boundaries.speckle import Probes, fit_grey_curve, fit_speckle
+from voxbayes.boundaries.sites import Sites
+from voxbayes.boundaries.speckle import fit_speckle
 from voxbayes.boundaries.summarise import paint, summarise
+from voxbayes.errors import VoxbayesError
+from voxbayes.memory import require_memory
 from voxbayes.progress import Progress, Reporter
 from voxbayes.threads import thread_map
 from voxbayes.volume import Volume, as_volume
 
+_PILOT_SWEEPS = 6
+_LEAST_SURE_SHEET = {2: 6, 3: 20}
+"""In sites. The rims of smaller fragments hold no membrane."""
+_PREVIEW_SWEEPS = (2, 50, 400)
+
 
 def memory_needed(shape: tuple[int, ...]) -> int:
-    return int(np.prod(shape)) * 20
-
-
-def prepare(volume):
-    region = scanned_region(volume)
-    probes = Probes(volume.voxels, region)
-    curve = fit_grey_curve(probes, volume.ndim, float(volume.voxels.min()), float(volume.voxels.max()))
-    speckle = fit_speckle(probes, curve, volume.shape) * volume.spacing
-    cell = T.get("h", 1.1) * np.exp(np.log(speckle).mean())
-    step = np.r_[np.ones(3 - volume.ndim), cell / volume.spacing]
-    shape = (1,) * (3 - volume.ndim) + volume.shape
-    region = region.reshape(shape)
-    return resample(volume.voxels.reshape(shape), region, curve, step), region
-
-
-def build_field(sites, pairs, seen, d, sensitivity):
-    g = lambda k, a, b=None: T.get(k, a) if d == 3 or b is None else T.get(k + "2", b)
-    t = sites.strength
-    rim = np.float32(g("rim", 0.2, 0.6))
-    support = np.bincount(pairs.site, pairs.fit, len(sites))
-    log_odds = g("slope", 1.5, 1.5) * (t - g("t0", 2.2, 2.) * 2 ** (1 - 2 * sensitivity))
-    log_odds -= rim * np.maximum((7 if d == 3 else 2) * seen - support, 0)
-    angle = np.radians(g("a0", 4.0) + g("a1", 25.0) / (1 + t))
-    stiffness = np.copysign(pairs.fit / (g("st", 0.3) ** 2 + 2 * (1 - abs(pairs.cosine))), pairs.cosine)
-    extent = (1 + np.arange(2000 if d == 3 else 200)) ** (1 / (d - 1))
-    cost = g("al", 30.0, 60.) / (extent + g("cl", 3.0, 5.))
-    f = np.float32
-    return Field(f(log_odds), f(angle**-2), sites.normal, pairs.starts, pairs.other, rim * pairs.fit,
-                 f(g("bond", 0.1, 0.3)) * pairs.fit, f(stiffness), f(cost - cost[-1]), d)
+    """About the most bytes that estimating takes, beyond the image itself."""
+    voxels = math.prod(shape)
+    return int(3 * voxels + 110 * most_cells(voxels))
 
 
 def estimate_boundaries(
@@ -65,48 +55,171 @@ def estimate_boundaries(
     cancel: Event | None = None,
     preview: Callable[[Boundaries], None] | None = None,
 ) -> Boundaries:
-    volume, parameters = as_volume(image, spacing), parameters or BoundaryParameters()
+    """The posterior mean and deviation of the boundaries in an image, and of their normals.
+
+    After Lin, Pizer and Johnson, "Boundary estimation in ultrasound images".
+
+    Args:
+        image: A `Volume`, or a (z, y, x) or (y, x) array.
+        spacing: For an array, the step along each of its axes in millimetres.
+        samples: Posterior draws to keep, over all chains.
+        seed: One seed gives one result, at any number of threads.
+        sensitivity: From 0 to 1; higher finds fainter surfaces, and more speckle.
+        parameters: The model's constants, in place of the defaults.
+        progress: Called with the stage and the share that is done.
+        cancel: Once it is set, the job raises `CancelledError` at its next step.
+        preview: Called with the posterior so far, after the first few samples and later.
+    """
+    volume = as_volume(image, spacing)
+    solid = np.array(volume.shape) > 1  # a single slice is a 2D image
+    parameters = parameters or BoundaryParameters.for_dimension(int(solid.sum()))
+    _check(volume, samples, seed, sensitivity, parameters)
     report = Reporter(progress, cancel)
+    given = {"samples": samples, "seed": seed, "sensitivity": sensitivity}
+    run = {"input": volume.fingerprint(), **given, "parameters": asdict(parameters)}
+
     report("Fitting the speckle", 0.0)
-    lattice, region = prepare(volume)
-    evidence = gather_evidence(lattice, report)
-    report("Pairing", 0.55)
-    sites = evidence.sites[one_to_a_cell(evidence.sites, evidence.blank.shape)]
-    pairs, seen = find_pairs(sites, evidence.blank)
-    field = build_field(sites, pairs, seen, volume.ndim, sensitivity)
-    located = 1 - T.get("loc", 0.5) / (1 + (sites.strength / T.get("locs", 2.0)) ** 2)
-    count = min(parameters.chains, samples)
-    chains = [Chain.start(field, field.log_odds > b, seed * count + c) for c, b in enumerate(np.linspace(-1, 1, count))]
-    kept = [0] * count
-    sweeps = parameters.burn_in + -(-samples // count)
+    voxels, region = np.squeeze(volume.voxels), np.squeeze(scanned_region(volume))
+    if not region.any():
+        raise VoxbayesError("The image holds no scanned voxel.")
+    steps = volume.spacing[solid]
+    size = None if parameters.speckle_mm is None else parameters.speckle_mm / steps
+    speckle = fit_speckle(voxels, region, size)
+    lattice = resample(voxels, region, steps, speckle, parameters.cell_speckles)
 
-    def result() -> Boundaries:
-        return paint(sites.position, *summarise(chains, kept, field, located), lattice, region, volume.grid)
+    report("Filtering", 0.15)
+    evidence = gather_evidence(lattice, parameters, report)
+    classes = fit_classes(evidence.sites, sensitivity, parameters)
 
-    for sweep in range(sweeps):
-        report("Sampling", 0.6 + 0.3 * sweep / sweeps)
+    report("Spanning gaps", 0.7)
+    model = _build_model(evidence, classes, seed, parameters)
+    # The chains start from thresholds that differ, so that their agreement means something.
+    leans = np.linspace(-1, 1, min(parameters.chains, samples) + 2)[1:-1] * T.get("lean", 3.0)
+    field = model.field
+    chains = [Chain(field, field.log_odds > lean, (seed, n)) for n, lean in enumerate(leans)]
 
-        def advance(c: int) -> None:
-            draw = (sweep - parameters.burn_in) * count + c
-            if draw < samples:
-                if sweep % 2 == 0:
-                    chains[c].measure_areas(field)
-                chains[c].sweep(field, sweep, draw if draw >= 0 else None)
-                kept[c] += draw >= 0
+    def posterior() -> Boundaries:
+        draws = np.bitwise_or.reduce([chain.draws for chain in chains])
+        table = summarise(chains, model.placed)
+        return paint(model.sites.position, table, draws, lattice, region, volume.grid)
 
-        thread_map(advance, range(count))
-        if preview and sweep == parameters.burn_in + 1:
-            preview(result())
-    report("Summarising", 0.9)
-    done = result()
+    for kept, done in _sample(chains, model.gaps, samples, parameters.burn_in):
+        report("Sampling", 0.75 + 0.2 * done)
+        if preview is not None and kept in _PREVIEW_SWEEPS and done < 0.7:
+            preview(posterior())
+
+    report("Summarising", 0.95)
+    result = posterior()
     report("Done", 1.0)
-    run = {
-        "input": volume.fingerprint(),
-        "samples": samples,
-        "seed": seed,
-        "sensitivity": sensitivity,
-        "parameters": asdict(parameters),
-        "fitted": {"sites": len(sites)},
-        "seconds": report.seconds,
+    run["fitted"] = _fitted(lattice, steps, volume.grid.unit, evidence, classes, model)
+    run["convergence"] = _convergence(chains, result)
+    return replace(result, run={**run, "seconds": report.seconds})
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    sites: Sites
+    field: Field
+    gaps: Gaps
+    placed: np.ndarray
+
+
+def _check(
+    volume: Volume, samples: int, seed: int, sensitivity: float, parameters: BoundaryParameters
+) -> None:
+    ndim = sum(size > 1 for size in volume.shape)
+    if ndim < 2:
+        raise VoxbayesError(f"An image of shape {volume.shape} is too thin to hold a boundary.")
+    if parameters.ndim != ndim:
+        raise VoxbayesError(
+            f"These parameters are for {parameters.ndim}D, and the image is {ndim}D. "
+            f"Use BoundaryParameters.for_dimension({ndim}, ...)."
+        )
+    for name, value, least in (("number of samples", samples, 1), ("seed", seed, 0)):
+        if not isinstance(value, Integral) or value < least:
+            raise VoxbayesError(f"The {name} must be a whole number from {least} up, not {value}.")
+    if not 0 <= sensitivity <= 1:
+        raise VoxbayesError(f"The sensitivity must be from 0 to 1, not {sensitivity}.")
+    require_memory(memory_needed(volume.shape), "Estimating the boundaries")
+
+
+def _build_model(
+    evidence: Evidence, classes: Classes, seed: int, parameters: BoundaryParameters
+) -> _Model:
+    """A short chain finds the sure sheets; their holes then get sites of their own."""
+    measured = evidence.sites[evidence.sites.strength > classes.hopeless]
+    pairs = find_pairs(measured, evidence.blank)
+    field = build_field(measured, pairs, classes, parameters)
+    pilot = Chain(field, field.log_odds > 0, (seed, parameters.chains))
+    for sweep in range(_PILOT_SWEEPS):
+        pilot.measure_areas()
+        pilot.sweep(0 if sweep >= 2 else None)
+    sure = pilot.sums[:, 0] > T.get("sure", 0.5) * len(pilot.trace)
+    sure &= components(pairs.starts, pairs.other, sure)[1] >= _LEAST_SURE_SHEET[parameters.ndim]
+
+    membranes = span_holes(measured, pairs, sure, evidence, parameters)
+    sites, rows = add_membranes(measured, membranes, evidence.blank)
+    pairs = find_pairs(sites, evidence.blank)
+    field = build_field(sites, pairs, classes, parameters)
+    field.log_odds[len(measured) :] = NEVER
+    gaps = weigh_gaps(membranes, rows, pairs, seed, parameters)
+    return _Model(sites, field, gaps, well_placed(sites, pairs, parameters))
+
+
+def _sample(
+    chains: list[Chain], gaps: Gaps, samples: int, burn_in: int
+) -> Iterator[tuple[int, float]]:
+    """Section 2.5: draw (L, W) given the field, then the field given (L, W), in every chain.
+
+    After each round, yields how many rounds were kept and the share that is done.
+    """
+
+    def advance(sweep: int, number: int) -> None:
+        turn, chain = sweep * len(chains) + number, chains[number]
+        draw = turn - burn_in * len(chains)
+        if draw < samples:
+            log_odds = gaps.close(chain, turn)
+            chain.measure_areas()
+            chain.sweep(draw if draw >= 0 else None, log_odds)
+
+    sweeps = burn_in + math.ceil(samples / len(chains))
+    for sweep in range(sweeps):
+        thread_map(partial(advance, sweep), range(len(chains)))
+        yield sweep + 1 - burn_in, (sweep + 1) / sweeps
+
+
+def _fitted(
+    lattice: Lattice,
+    spacing: np.ndarray,
+    unit: str,
+    evidence: Evidence,
+    classes: Classes,
+    model: _Model,
+) -> dict[str, Any]:
+    speckle = lattice.speckle
+    channels = zip(("step", "ridge"), evidence.noises, evidence.speckle_strengths, strict=False)
+    return {
+        f"speckle_{unit}": (speckle.voxels * spacing).tolist(),
+        f"cell_{unit}": lattice.cell,
+        "grey_curve": asdict(speckle.curve),
+        "roughness": speckle.roughness,
+        "channels": {
+            name: {"noise": noise.typical, "speckle_strength": strength}
+            for name, noise, strength in channels
+        },
+        "boundary_evidence": classes.boundary,
+        "threshold": classes.threshold,
+        "sites": len(model.sites),
+        "sites_on_membranes": len(model.gaps.site),
     }
-    return replace(done, run=run)
+
+
+def _convergence(chains: list[Chain], result: Boundaries) -> dict[str, float | None]:
+    """Split R-hat of the number of sites that are on: near 1 once the chains have mixed."""
+    half, r_hat = min(len(chain.trace) for chain in chains) // 2, None
+    if half >= 2:
+        parts = np.reshape([chain.trace[: 2 * half] for chain in chains], (-1, half))
+        within, between = parts.var(axis=1, ddof=1).mean(), parts.mean(axis=1).var(ddof=1)
+        r_hat = float(np.sqrt((half - 1) / half + between / within)) if within else None
+    shown = result.site_disagreement[result.site_mean >= 0.1]
+    return {"r_hat": r_hat, "mean_disagreement": float(shown.mean()) if len(shown) else 0.0}

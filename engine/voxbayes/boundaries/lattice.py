@@ -9,13 +9,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxbayes.boundaries.filters import Taps, filter_plane, filter_stack
-from voxbayes.boundaries.speckle import GreyCurve
+from voxbayes.boundaries.region import shrunk
+from voxbayes.boundaries.speckle import Speckle
 from voxbayes.threads import over_slabs
 
-BASE_SIGMA = 0.5
-"""The blur, in cells, that keeps speckle from aliasing on the lattice."""
-MARGIN = 2
+_RESAMPLING_SIGMA = 0.5
+FINEST_SIGMA = (_RESAMPLING_SIGMA**2 + 1 / 3) ** 0.5
+"""The blur of resampling and of the derivative stencil together, in cells."""
+_MARGIN = 2
 """Empty cells around the region, so that stencils never leave the lattice."""
+_CLEAR_CONTRAST = 6.0
+"""Volumes with more contrast than this, in units of roughness, can afford finer cells."""
+_FINEST_CELL_VOXELS = 0.8
+
+
+def most_cells(voxels: int) -> float:
+    """Large volumes get larger cells, which bounds time and memory."""
+    return max(min(voxels / _FINEST_CELL_VOXELS**3, 4e6), voxels / 5.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +35,17 @@ class Lattice:
     Attributes:
         weighted: The grey level times `weight`.
         weight: The share of each cell that was scanned.
+        cell: Its width in the image's unit.
+        fineness: That width over the usual one for this speckle, at most 1.
     """
 
     weighted: np.ndarray
     weight: np.ndarray
     first: np.ndarray
     step: np.ndarray
+    cell: float
+    fineness: float
+    speckle: Speckle
 
     @property
     def ndim(self) -> int:
@@ -38,27 +53,46 @@ class Lattice:
 
 
 def resample(
-    voxels: np.ndarray, region: np.ndarray, curve: GreyCurve, step: np.ndarray
+    voxels: np.ndarray,
+    region: np.ndarray,
+    spacing: np.ndarray,
+    speckle: Speckle,
+    cell_speckles: float,
 ) -> Lattice:
-    """Average 3D `voxels` into cells that are `step` voxels wide, using only the `region`."""
-    first, taps = np.zeros(3), []
-    for axis, size in enumerate(voxels.shape):
-        filled = np.flatnonzero(region.any(axis=tuple(a for a in range(3) if a != axis)))
-        span = filled[-1] - filled[0]
-        count = 1 if size == 1 else int(span / step[axis]) + 1 + 2 * MARGIN
-        # Centring makes the lattice of a mirrored scan the mirror image.
-        first[axis] = filled[0] + (span - (count - 1) * step[axis]) / 2
-        centres = first[axis] + step[axis] * np.arange(count)
-        taps.append(Taps.gaussian(centres, max(BASE_SIGMA * step[axis], 0.5), size))
-    planes = np.zeros((len(voxels), 2, len(taps[1].starts), len(taps[2].starts)), np.float32)
+    """Average the voxels of a region, which must not be empty, into cells."""
+    ndim = voxels.ndim
+    voxels, region = (array.reshape(-1, *array.shape[-2:]) for array in (voxels, region))
+    in_plane = region.any(axis=0)
+    filled = (region.any(axis=(1, 2)), in_plane.any(axis=1), in_plane.any(axis=0))
+    low, high = np.array([np.flatnonzero(line)[[0, -1]] for line in filled]).T
+
+    voxel = float(np.prod(spacing)) ** (1 / ndim)
+    usual = cell_speckles * voxel * float(np.prod(speckle.voxels)) ** (1 / ndim)
+    finer = np.clip((_CLEAR_CONTRAST / speckle.contrast) ** 0.7, 0.5, 1) if ndim == 3 else 1
+    box = int(np.prod(high - low + 1))
+    cell = float(max(usual * finer, voxel * (box / most_cells(box)) ** (1 / ndim)))
+    step = np.r_[np.ones(3 - ndim), cell / spacing]
+
+    counts = np.where(np.arange(3) < 3 - ndim, 1, (high - low) // step + 1 + 2 * _MARGIN)
+    # Centring makes the lattice of a mirrored scan the mirror image.
+    first = (low + high - (counts - 1) * step) / 2
+    depth, rows, columns = (
+        Taps.gaussian(start + stride * np.arange(count), _RESAMPLING_SIGMA * max(stride, 1), size)
+        for start, stride, count, size in zip(first, step, counts, voxels.shape, strict=True)
+    )
+    # Resampling leaves a dark fringe inside the fan's edge, which would read as a wall.
+    fringe = np.rint(step / 2).astype(int)
+    planes = np.zeros((2, len(voxels), len(rows.starts), len(columns.starts)), np.float32)
 
     def reduce_planes(start: int, stop: int) -> None:
+        below = max(start - fringe[0], 0)
+        inner = shrunk(region[below : stop + fringe[0]], fringe)
         for k in range(start, stop):
-            if region[k].any():
-                weight = region[k].astype(np.float32)
-                planes[k, 0] = filter_plane(curve(voxels[k]) * weight, *taps[1:])
-                planes[k, 1] = filter_plane(weight, *taps[1:])
+            if filled[0][k]:
+                weight = inner[k - below].astype(np.float32)
+                planes[0, k] = filter_plane(speckle.curve(voxels[k]) * weight, rows, columns)
+                planes[1, k] = filter_plane(weight, rows, columns)
 
     over_slabs(reduce_planes, len(voxels))
-    weighted, weight = np.ascontiguousarray(filter_stack(planes, taps[0]).swapaxes(0, 1))
-    return Lattice(weighted, weight, first, step)
+    weighted, weight = (filter_stack(stack, depth) for stack in planes)
+    return Lattice(weighted, weight, first, step, cell, min(cell / usual, 1), speckle)

@@ -1,60 +1,31 @@
 """Step and ridge filters, and the sites at their maxima across the surface."""
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from voxbayes.boundaries.filters import blur
-from voxbayes.boundaries.lattice import BASE_SIGMA, Lattice
-from voxbayes.boundaries.sites import Sites
-from voxbayes.kernels import kernel
+from voxbayes.boundaries.parameters import T
+from voxbayes.boundaries.scales import Channel
+from voxbayes.kernels import inlined, kernel
 from voxbayes.threads import over_slabs
 
-_FINEST_VARIANCE = BASE_SIGMA**2 + 1 / 3
-"""The blur of resampling and of the derivative stencil together, in cells squared."""
+
+def respond(channel: Channel) -> np.ndarray:
+    """For each cell, a contrast in grey levels, then the unit vector across which it is found.
+
+    A step's is the gradient; a ridge's is the greatest downward curvature.
+    """
+    response = np.zeros((*channel.grey.shape, 4), np.float32)
+    tuning = np.array([T.get("tube", 1.0), T.get("fin", 0.7), T.get("steep", 2.0)])
+    work = partial(_differentiate, channel.grey, channel.gain, channel.is_ridge, tuning, response)
+    over_slabs(work, len(response))
+    return response
 
 
-@dataclass(frozen=True, eq=False)
-class Response:
-    """One filter's output at each cell: `strength` in grey levels, along a unit `direction`."""
-
-    strength: np.ndarray
-    direction: np.ndarray
-
-
-def blend_scales(lattice: Lattice, sigmas, blends) -> list[np.ndarray]:
-    """Sums of blurs of the scanned region: one image for each row of weights in `blends`."""
-    weighted, weight, variance = lattice.weighted, lattice.weight, _FINEST_VARIANCE
-    images = [np.zeros(weight.shape, np.float32) for _ in blends]
-    for sigma, shares in zip(sigmas, np.transpose(blends), strict=True):
-        if sigma**2 > variance:
-            more = (sigma**2 - variance) ** 0.5
-            weighted, weight, variance = blur(weighted, more), blur(weight, more), sigma**2
-        grey = weighted / np.maximum(weight, np.float32(1e-6))
-        for image, share in zip(images, shares, strict=True):
-            if share:
-                image += np.float32(share) * grey
-    return images
-
-
-def respond(grey: np.ndarray, gain: np.ndarray, ridge: bool) -> Response:
-    """The gradient of `grey`, or its greatest downward curvature, times `gain`."""
-    strength = np.zeros(grey.shape, np.float32)
-    direction = np.zeros((*grey.shape, 3), np.float32)
-    over_slabs(lambda a, b: _differentiate(grey, gain, ridge, a, b, strength, direction), len(grey))
-    return Response(strength, direction)
-
-
-def maxima(response: Response, floor: float) -> Sites:
-    """The cells where the response peaks across the surface, placed to a fraction of a cell."""
-    strength, direction = response.strength, response.direction
-
-    def in_slab(start: int, stop: int) -> np.ndarray:
-        found = np.empty((strength[start:stop].size, 7), np.float32)
-        return found[: _find_peaks(strength, direction, floor, start, stop, found)].copy()
-
-    found = np.concatenate(over_slabs(in_slab, len(strength)))
-    return Sites(found[:, :3].copy(), found[:, 3:6].copy(), found[:, 6].copy())
+def maxima(response: np.ndarray, floor: float, start: int, stop: int) -> np.ndarray:
+    """Site rows for the cells of a slab where the response peaks across the surface."""
+    rows = np.empty((response[start:stop].size // 4, 8), np.float32)
+    return rows[: _find_peaks(response, floor, rows, start, stop)]
 
 
 @kernel
@@ -62,10 +33,10 @@ def _differentiate(
     grey: np.ndarray,
     gain: np.ndarray,
     ridge: bool,
+    tuning: np.ndarray,
+    response: np.ndarray,
     start: int,
     stop: int,
-    strength: np.ndarray,
-    direction: np.ndarray,
 ) -> None:
     """Derivatives of the cubic B-spline through `grey`, which favour no direction."""
     depth, rows, columns = grey.shape
@@ -94,8 +65,13 @@ def _differentiate(
             for i in range(1, columns - 1):
                 if gain[k, j, i] == 0:
                     continue
+                gz = side * (z[i - 1] + z[i + 1]) + middle * z[i]
+                gy = side * (y[i - 1] + y[i + 1]) + middle * y[i]
+                gx = half * (v[i + 1] - v[i - 1])
+                slope = np.sqrt(gz * gz + gy * gy + gx * gx) + 1e-20
+                size, nz, ny, nx = slope, gz / slope, gy / slope, gx / slope
                 if ridge:
-                    size, nz, ny, nx = main_axis(
+                    size, second, nz, ny, nx = main_axis(
                         -side * (zz[i - 1] + zz[i + 1]) - middle * zz[i],
                         -side * (yy[i - 1] + yy[i + 1]) - middle * yy[i],
                         two * v[i] - v[i - 1] - v[i + 1],
@@ -103,21 +79,19 @@ def _differentiate(
                         half * (z[i - 1] - z[i + 1]),
                         half * (y[i - 1] - y[i + 1]),
                     )
-                else:
-                    nz = side * (z[i - 1] + z[i + 1]) + middle * z[i]
-                    ny = side * (y[i - 1] + y[i + 1]) + middle * y[i]
-                    nx = half * (v[i + 1] - v[i - 1])
-                    size = np.sqrt(nz * nz + ny * ny + nx * nx) + 1e-20
-                    nz, ny, nx = nz / size, ny / size, nx / size
-                strength[k, j, i] = max(size, 0) * gain[k, j, i]
-                direction[k, j, i, 0], direction[k, j, i, 1], direction[k, j, i, 2] = nz, ny, nx
+                    # A tube curves down in a second direction too, and its flanks curve around
+                    # it while they slope away: neither is a sheet.
+                    along = np.sqrt(max(slope**2 - (gz * nz + gy * ny + gx * nx) ** 2, 0))
+                    size = min(size, tuning[2] * (size - max(tuning[0] * second, tuning[1] * along)))
+                response[k, j, i, 0] = max(size, 0) * gain[k, j, i]
+                response[k, j, i, 1], response[k, j, i, 2], response[k, j, i, 3] = nz, ny, nx
 
 
-@kernel
+@inlined
 def main_axis(
     zz: float, yy: float, xx: float, zy: float, zx: float, yx: float
-) -> tuple[float, float, float, float]:
-    """The greatest eigenvalue of a symmetric matrix, and its unit eigenvector."""
+) -> tuple[float, float, float, float, float]:
+    """The two greatest eigenvalues of a symmetric matrix, and the first's unit eigenvector."""
     mean = (zz + yy + xx) / 3
     zz, yy, xx = zz - mean, yy - mean, xx - mean
     spread = np.sqrt((zz * zz + yy * yy + xx * xx + 2 * (zy * zy + zx * zx + yx * yx)) / 6) + 1e-30
@@ -131,35 +105,32 @@ def main_axis(
     ab, ac, bc = zx * yx - zy * xx, zy * yx - zx * yy, zy * zx - zz * yx
     z, y, x = (a, ab, ac) if a > max(b, c) else (ab, b, bc) if b > c else (ac, bc, c)
     length = np.sqrt(z * z + y * y + x * x) + 1e-300
-    return mean + root, z / length, y / length, x / length
+    second = np.sqrt(max(3 * spread**2 - 0.75 * root**2, 0)) - root / 2
+    return mean + root, mean + second, z / length, y / length, x / length
 
 
 @kernel
-def _find_peaks(
-    strength: np.ndarray, direction: np.ndarray, floor: float, start: int, stop: int, out: np.ndarray
-) -> int:
-    """Fill rows of `out` with position, normal and strength; return how many."""
-    count = 0
+def _find_peaks(response: np.ndarray, floor: float, rows: np.ndarray, start: int, stop: int) -> int:
+    contrast, count = response[:, :, :, 0], 0
     for k in range(start, stop):
-        for j in range(1, strength.shape[1] - 1):
-            for i in range(1, strength.shape[2] - 1):
-                here = strength[k, j, i]
+        for j in range(1, response.shape[1] - 1):
+            for i in range(1, response.shape[2] - 1):
+                here = response[k, j, i, 0]
                 if here <= floor:
                     continue
-                nz, ny, nx = direction[k, j, i, 0], direction[k, j, i, 1], direction[k, j, i, 2]
-                ahead = interpolate(strength, k + nz, j + ny, i + nx)
-                behind = interpolate(strength, k - nz, j - ny, i - nx)
-                if max(ahead, behind) < here:
-                    top = 0.5 * (ahead - behind) / (2 * here - ahead - behind)
-                    row = out[count]
-                    row[0], row[1], row[2] = k + top * nz, j + top * ny, i + top * nx
-                    row[3], row[4], row[5] = nz, ny, nx
-                    row[6] = here + 0.25 * top * (ahead - behind)
-                    count += 1
+                nz, ny, nx = response[k, j, i, 1], response[k, j, i, 2], response[k, j, i, 3]
+                ahead = interpolate(contrast, k + nz, j + ny, i + nx)
+                behind = interpolate(contrast, k - nz, j - ny, i - nx)
+                top = 0.5 * (ahead - behind) / (2 * here - ahead - behind)
+                rows[count, 0], rows[count, 1] = k + top * nz, j + top * ny
+                rows[count, 2], rows[count, 3] = i + top * nx, nz
+                rows[count, 4], rows[count, 5] = ny, nx
+                rows[count, 6], rows[count, 7] = here + 0.25 * top * (ahead - behind), 1
+                count += max(ahead, behind) < here
     return count
 
 
-@kernel
+@inlined
 def interpolate(image: np.ndarray, z: float, y: float, x: float) -> float:
     """Trilinear interpolation, held constant beyond the faces."""
     depth, rows, columns = image.shape

@@ -5,13 +5,15 @@ will do.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
-from voxbayes.boundaries.measure import Response
-from voxbayes.boundaries.parameters import T
-from voxbayes.boundaries.sites import Sites
+from voxbayes.boundaries.filters import Taps, filter_stack
+from voxbayes.boundaries.lattice import Lattice
+from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.scales import Channel
+from voxbayes.boundaries.sites import Sites, cell_at
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 
@@ -20,82 +22,87 @@ _BLOCK = 4
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """The mean of `strength² n nᵀ` in each block of cells, as zz, yy, xx, zy, zx, yx."""
+    """The noise of one channel.
 
+    Attributes:
+        tensor: The mean of `contrast² n nᵀ` in each block of cells, as zz, yy, xx, zy, zx, yx.
+        typical: Its median RMS over the scanned region, in grey levels.
+    """
+
+    channel: Channel
     tensor: np.ndarray
-
-    @property
-    def power(self) -> np.ndarray:
-        return self.tensor[..., :3].sum(axis=-1)
-
-    def at_most(self, power: np.ndarray) -> "Noise":
-        return Noise(self.tensor * np.minimum(power / self.power, 1)[..., None])
+    typical: float
 
     def at(self, sites: Sites) -> np.ndarray:
         """The RMS response of speckle at each site, in the direction of its normal."""
         level = np.empty(len(sites), np.float32)
-        _along_normals(self.tensor, sites.position, sites.normal, T.get("an", 0.8), level)
+        louder = T.get("loudr", 0.3) if self.channel.is_ridge else T.get("loud", 0.8)
+        _along_normals(self.tensor, self.channel.detail, sites.rows, T.get("an", 0.8), louder, level)
         return level
 
 
-def fit_noise(response: Response, gain: np.ndarray, window: float, least: float) -> Noise:
-    """A local mean that counts no response as more than twice itself, so boundaries count little."""
-    strength = response.strength
-    shape = tuple(-(-size // _BLOCK) for size in strength.shape)
-    survey = strength.ravel()[::7][gain.ravel()[::7] > 0]
-    power = np.full(shape, np.median(survey) ** 2 if len(survey) else 0, np.float32)
+def fit_noise(
+    response: np.ndarray, channel: Channel, lattice: Lattice, parameters: BoundaryParameters
+) -> Noise:
+    """A local mean square in which no response counts for much more than the mean itself."""
+    scanned = channel.gain[::_BLOCK, ::_BLOCK, ::_BLOCK] > 0
+    survey = response[::_BLOCK, ::_BLOCK, ::_BLOCK, 0][scanned]
+    power = np.full(scanned.shape, np.mean(survey) ** 2 if len(survey) else 0, np.float32)
+    sigma = parameters.noise_window_cells / _BLOCK
     for _ in range(2):
-        sums, cap = np.zeros((*shape, 7), np.float32), np.float32(T.get("cap", 2)) * power
-        over_slabs(
-            lambda a, b, cap=cap, sums=sums: _sum_blocks(
-                strength, response.direction, gain, cap, a, b, sums
-            ),
-            len(strength),
-            _BLOCK,
-        )
-        sums = ndimage.gaussian_filter(sums, window / _BLOCK, axes=(0, 1, 2), truncate=2.5)
+        sums = np.zeros((*scanned.shape, 7), np.float32)
+        work = partial(_sum_blocks, response, channel.gain, T.get("cap", 2.0) * power, sums)
+        over_slabs(work, len(response), 2 * _BLOCK)
+        for size in scanned.shape:
+            sums = filter_stack(sums, Taps.gaussian(np.arange(size), sigma, size))
+            sums = np.ascontiguousarray(sums.transpose(1, 2, 0, 3))
         tensor = sums[..., :6] / (sums[..., 6:] + np.float32(1e-9))
-        tensor[..., :3] += np.float32(least**2 / 3)
-        power = Noise(tensor).power
-    return Noise(tensor)
+        power = tensor[..., :3].sum(axis=-1) + np.float32(1e-12)
+
+    # In real tissue much of what a wide filter reads is anatomy; the speckle's own roughness
+    # says how much.
+    expected = T.get("kr", 0.12) * lattice.speckle.roughness
+    typical = np.sqrt(np.median(power[scanned] if scanned.any() else power))
+    discount = max(typical / expected, 1) ** -parameters.anatomy_discount[channel.is_ridge]
+    evened = power * (typical**2 / power) ** T.get("lb", 0.2) * discount**2
+    least = (T.get("least", 0.5) * expected) ** 2
+    # Cells finer than the speckle pool fewer independent speckles.
+    caution = lattice.fineness ** -T.get("fp", 2.0)
+    tensor *= (caution * evened / power)[..., None]
+    tensor[..., :3] += (caution * np.maximum(least - evened, least / 100) / lattice.ndim)[..., None]
+    return Noise(channel, tensor, float(np.sqrt(caution * max((typical * discount) ** 2, least))))
 
 
 @kernel
 def _sum_blocks(
-    strength: np.ndarray,
-    direction: np.ndarray,
-    gain: np.ndarray,
-    cap: np.ndarray,
-    start: int,
-    stop: int,
-    sums: np.ndarray,
+    response: np.ndarray, gain: np.ndarray, cap: np.ndarray, sums: np.ndarray, start: int, stop: int
 ) -> None:
     for k in range(start, stop):
-        for j in range(k % 2, strength.shape[1], 2):
-            for i in range((k + j // 2) % 2, strength.shape[2], 2):
+        for j in range(k % 2, response.shape[1], 2):
+            for i in range((k + j // 2) % 2, response.shape[2], 2):
                 if gain[k, j, i] > 0:
-                    block = (k // _BLOCK, j // _BLOCK, i // _BLOCK)
-                    power, total = min(strength[k, j, i] ** 2, cap[block]), sums[block]
-                    z, y, x = direction[k, j, i, 0], direction[k, j, i, 1], direction[k, j, i, 2]
-                    total[0] += power * z * z
-                    total[1] += power * y * y
-                    total[2] += power * x * x
-                    total[3] += power * z * y
-                    total[4] += power * z * x
-                    total[5] += power * y * x
-                    total[6] += 1
+                    c, b, a = k // _BLOCK, j // _BLOCK, i // _BLOCK
+                    power = min(response[k, j, i, 0] ** 2, cap[c, b, a])
+                    z, y, x = response[k, j, i, 1], response[k, j, i, 2], response[k, j, i, 3]
+                    sums[c, b, a, 0] += power * z * z
+                    sums[c, b, a, 1] += power * y * y
+                    sums[c, b, a, 2] += power * x * x
+                    sums[c, b, a, 3] += power * z * y
+                    sums[c, b, a, 4] += power * z * x
+                    sums[c, b, a, 5] += power * y * x
+                    sums[c, b, a, 6] += 1
 
 
 @kernel
 def _along_normals(
-    tensor: np.ndarray, position: np.ndarray, normal: np.ndarray, share: float, level: np.ndarray
+    tensor: np.ndarray, detail: np.ndarray, rows: np.ndarray, share: float, louder: float, level: np.ndarray
 ) -> None:
-    ndim = 2 if len(tensor) == 1 else 3
+    ndim = 2 if len(detail) == 1 else 3
     for s in range(len(level)):
-        k = min(max(int(position[s, 0] + 0.5) // _BLOCK, 0), tensor.shape[0] - 1)
-        j = min(max(int(position[s, 1] + 0.5) // _BLOCK, 0), tensor.shape[1] - 1)
-        i = min(max(int(position[s, 2] + 0.5) // _BLOCK, 0), tensor.shape[2] - 1)
-        t, z, y, x = tensor[k, j, i], normal[s, 0], normal[s, 1], normal[s, 2]
+        k, j, i = cell_at(detail.shape, rows[s, 0], rows[s, 1], rows[s, 2])
+        t, z, y, x = tensor[k // _BLOCK, j // _BLOCK, i // _BLOCK], rows[s, 3], rows[s, 4], rows[s, 5]
         along = t[0] * z * z + t[1] * y * y + t[2] * x * x
         along += 2 * (t[3] * z * y + t[4] * z * x + t[5] * y * x)
-        level[s] = np.sqrt(share * ndim * along + (1 - share) * (t[0] + t[1] + t[2]))
+        power = share * ndim * along + (1 - share) * (t[0] + t[1] + t[2])
+        # A filter that has narrowed to the finest scale lets more speckle through.
+        level[s] = np.sqrt(power) * (1 + louder * detail[k, j, i])

@@ -1,130 +1,110 @@
-"""Average evidence, position and normal along the surface that the sites themselves trace.
+"""Average strength, position and normal along the surface that the sites themselves trace.
 
-A long flat filter would leave streaks along the tangents of a curved surface; this follows it.
+A long flat filter leaves streaks along the tangents of a curved surface; this follows it.
 """
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from voxbayes.boundaries.parameters import T
-from voxbayes.boundaries.sites import Sites
+from voxbayes.boundaries.sites import OUTSIDE, Sites, agreement, cell_at, misfit
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 
-NONE, OUTSIDE = -1, -2
-_RING = np.array([(a, b) for a in (-1, 0, 1) for b in (-1, 0, 1) if a or b], np.float32)
+_SITES_PER_TASK = 16_384
+_RING = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)], np.float32)
 
 
-def owners(sites: Sites, blank: np.ndarray) -> np.ndarray:
-    """For each cell, the site in it or a cell across from it; else its value in `blank`."""
-    owner = blank.copy()
-    _claim_cells(sites.position, sites.normal, sites.strength, owner)
-    return owner
+class Pooling(NamedTuple):
+    """Which neighbours count, and how much.
+
+    Attributes:
+        slack: How far off a patch's sphere a neighbour may lie, in cells.
+        bend: The greatest 1 - cos(angle) between their normals.
+        own_weight: Of a faint site itself, against 1 for each neighbour.
+        self_reliance: The strength at which a site counts as much as its whole ring.
+        tilt: How far the neighbours' positions, not only their normals, turn the normal.
+        signed: Whether normals that point opposite ways belong to different surfaces.
+    """
+
+    slack: float
+    bend: float
+    own_weight: float
+    self_reliance: float
+    tilt: float
+    signed: bool = False
 
 
-def pool(sites: Sites, owner: np.ndarray, radius: float, signed: bool, tuning) -> Sites:
-    """One pass over a ring of neighbours; `signed` keeps apart steps of opposite sense."""
-    given = np.column_stack([sites.position, sites.normal, sites.strength])
-    out = Sites(*map(np.empty_like, (sites.position, sites.normal, sites.strength)))
-    tuning = np.array(tuning, np.float32)
-    over_slabs(
-        lambda a, b: _pool(
-            given, owner, radius, signed, tuning, a, b, out.position, out.normal, out.strength
-        ),
-        len(sites),
-    )
-    return out
-
-
-@kernel
-def cell_at(shape: tuple[int, int, int], z: float, y: float, x: float) -> tuple[int, int, int]:
-    """The nearest cell of the lattice."""
-    k = min(max(int(z + 0.5), 0), shape[0] - 1)
-    return k, min(max(int(y + 0.5), 0), shape[1] - 1), min(max(int(x + 0.5), 0), shape[2] - 1)
-
-
-@kernel
-def _claim_cells(
-    position: np.ndarray, normal: np.ndarray, strength: np.ndarray, owner: np.ndarray
-) -> None:
-    # A site's own cell is claimed last, so that no neighbour's flank can take it.
-    for flanks in (True, False):
-        for s in range(len(strength)):
-            nz, ny, nx = normal[s, 0], normal[s, 1], normal[s, 2]
-            stride = 1 / max(abs(nz), abs(ny), abs(nx))
-            for side in range(-1 if flanks else 0, 2 if flanks else 1, 2):
-                t = side * stride
-                z, y, x = position[s, 0] + t * nz, position[s, 1] + t * ny, position[s, 2] + t * nx
-                cell = cell_at(owner.shape, z, y, x)
-                rival = owner[cell]
-                if not flanks or rival < 0 or strength[rival] < strength[s]:
-                    owner[cell] = s
+def pool(sites: Sites, owner: np.ndarray, radii: Iterable[float], pooling: Pooling) -> Sites:
+    """One pass over a ring of neighbours for each radius; `owner` is `sites.owners(...)`."""
+    rows, rules = sites.rows, np.array(pooling, np.float32)
+    for radius in radii:
+        given, rows = rows, np.empty_like(rows)
+        work = partial(_pool, given, owner, np.float32(radius), rules, rows)
+        over_slabs(work, len(rows), _SITES_PER_TASK)
+    return Sites(rows)
 
 
 @kernel
 def _pool(
-    given: np.ndarray,
+    rows: np.ndarray,
     owner: np.ndarray,
     radius: float,
-    signed: bool,
-    tuning: np.ndarray,
+    rules: np.ndarray,
+    out: np.ndarray,
     start: int,
     stop: int,
-    position: np.ndarray,
-    normal: np.ndarray,
-    strength: np.ndarray,
 ) -> None:
-    slack, bend, own, vote, unbend, power = tuning
-    flat = len(owner) == 1
+    slack, bend, own_weight, self_reliance = rules[0], rules[1], rules[2], rules[3]
+    tilt, signed, flat = rules[4], rules[5] > 0, len(owner) == 1
+    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    ring = 2 if flat else len(_RING)
     for s in range(start, stop):
-        pz, py, px, nz, ny, nx, here = given[s]
-        across_z = abs(nz) >= max(abs(ny), abs(nx))
-        across_y = not across_z and abs(ny) >= abs(nx)
-        total, count, mass = own * here, own, own * here**power
+        pz, py, px, here = rows[s, 0], rows[s, 1], rows[s, 2], rows[s, 6]
+        nz, ny, nx = rows[s, 3], rows[s, 4], rows[s, 5]
+        # The ring is laid out on the two axes that lie most nearly in the patch.
+        facing_z = abs(nz) >= max(abs(ny), abs(nx))
+        facing_x = not facing_z and abs(nx) > abs(ny)
+        count = own_weight + np.float32(ring) * (here / self_reliance) ** 4
+        mass = count * here + np.float32(1e-9)
         mz, my, mx = mass * nz, mass * ny, mass * nx
-        cz = cy = cx = vz = vy = vx = shift = spread = turn = 0.0
-        for r in range(len(_RING)):
+        cz = cy = cx = vz = vy = vx = shift = spread = turn = zero
+        for r in range(ring):
             a, b = _RING[r, 0], _RING[r, 1]
-            tz, ty, tx = 0.0 if across_z else a, a if across_z else 0.0 if across_y else b, b
-            tx = tx if across_z or across_y else 0.0
-            if flat and tz != 0:
-                continue
+            tz = zero if facing_z else b
+            ty = b if facing_z else a if facing_x else zero
+            tx = zero if facing_x else a
             rise = tz * nz + ty * ny + tx * nx
             tz, ty, tx = tz - rise * nz, ty - rise * ny, tx - rise * nx
             reach = radius / np.sqrt(tz * tz + ty * ty + tx * tx)
-            o = owner[cell_at(owner.shape, pz + reach * tz, py + reach * ty, px + reach * tx)]
-            count += 0.5 if o == OUTSIDE else 1.0
-            other = given[max(o, 0)]
-            uz, uy, ux = other[0] - pz, other[1] - py, other[2] - px
-            cosine = nz * other[3] + ny * other[4] + nx * other[5]
-            sign = -1.0 if cosine < 0 and not signed else 1.0
-            oz, oy, ox = sign * other[3], sign * other[4], sign * other[5]
-            # Two patches of one sphere have a chord at right angles to their mean normal.
-            gap = 0.5 * (uz * (nz + oz) + uy * (ny + oy) + ux * (nx + ox))
-            fit = max(1 - (gap / slack) ** 2, 0) * max(1 - ((1 - sign * cosine) / bend) ** 2, 0)
-            fit *= o >= 0
-            total += fit * other[6]
-            w = fit * other[6] ** power
+            found = owner[cell_at(owner.shape, pz + reach * tz, py + reach * ty, px + reach * tx)]
+            count += half if found == OUTSIDE else one
+            o = np.uint32(max(found, 0))
+            gap, cosine = misfit(rows, s, o)
+            w = agreement(gap / slack, (one - (cosine if signed else abs(cosine))) / bend)
+            w *= rows[o, 6] * np.float32(found >= 0)
+            aligned = np.copysign(w, cosine)
+            uz, uy, ux = rows[o, 0] - pz, rows[o, 1] - py, rows[o, 2] - px
+            oz, oy, ox = aligned * rows[o, 3], aligned * rows[o, 4], aligned * rows[o, 5]
             mass += w
-            mz, my, mx = mz + w * oz, my + w * oy, mx + w * ox
+            mz, my, mx = mz + oz, my + oy, mx + ox
             cz, cy, cx = cz + w * uz, cy + w * uy, cx + w * ux
             vz, vy, vx = vz + w * gap * uz, vy + w * gap * uy, vx + w * gap * ux
             shift += w * gap
             spread += w * (uz * uz + uy * uy + ux * ux)
-            turn += w * (uz * oz + uy * oy + ux * ox)
-        mz, my, mx, cz, cy, cx = mz / mass, my / mass, mx / mass, cz / mass, cy / mass, cx / mass
-        shift /= mass
-        spread = spread / mass - (cz * cz + cy * cy + cx * cx) + 0.1 * radius**2
-        # Neighbours that lie to one side would drag the normal round the bend with them.
-        curvature = unbend * (turn / mass - (cz * mz + cy * my + cx * mx)) / spread
-        tilt = vote / spread
-        mz -= curvature * cz + tilt * (vz / mass - shift * cz)
-        my -= curvature * cy + tilt * (vy / mass - shift * cy)
-        mx -= curvature * cx + tilt * (vx / mass - shift * cx)
-        length = np.sqrt(mz * mz + my * my + mx * mx) + 1e-20
-        normal[s, 0], normal[s, 1], normal[s, 2] = mz / length, my / length, mx / length
-        position[s, 0], position[s, 1], position[s, 2] = (
-            pz + shift * nz,
-            py + shift * ny,
-            px + shift * nx,
-        )
-        strength[s] = total / count
+            turn += uz * oz + uy * oy + ux * ox
+        share = one / mass
+        mz, my, mx, shift = mz * share, my * share, mx * share, shift * share
+        cz, cy, cx = cz * share, cy * share, cx * share
+        spread = spread * share - (cz * cz + cy * cy + cx * cx) + np.float32(0.1) * radius * radius
+        # Neighbours that all lie to one side would drag the normal round the bend with them.
+        curvature = (turn * share - (cz * mz + cy * my + cx * mx)) / spread
+        mz -= curvature * cz + tilt / spread * (vz * share - shift * cz)
+        my -= curvature * cy + tilt / spread * (vy * share - shift * cy)
+        mx -= curvature * cx + tilt / spread * (vx * share - shift * cx)
+        length = np.sqrt(mz * mz + my * my + mx * mx) + np.float32(1e-20)
+        out[s, 0], out[s, 1], out[s, 2] = pz + shift * nz, py + shift * ny, px + shift * nx
+        out[s, 3], out[s, 4], out[s, 5] = mz / length, my / length, mx / length
+        out[s, 6], out[s, 7] = mass / count, rows[s, 7]

@@ -1,80 +1,102 @@
 """Find the part of an image that was scanned, since its edge is no boundary."""
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import ArrayLike
 
+from voxbayes.boundaries.components import label
+from voxbayes.threads import over_slabs
 from voxbayes.volume import Volume
 
-_SURVEY_VOXELS = 200_000
-_CLOSING_STEPS = 2
-_LEAST_SOLIDITY = 0.4
-"""A fan fills most of its hull; vessels on a zeroed background do not."""
+_SURVEY_VOXELS = 120_000
+_FAINT = 0.012
+"""Of the bright echoes. JPEG and spline resampling leave ripples this faint outside the edge."""
+_RIPPLE_VOXELS = {2: 10, 3: 2}
 _LEAST_PIECE = 0.1
-_LEAST_SHARE = 0.6
-_SOFT_RIM = 0.25
-"""Echoes fade into black fluid, but are cut off at the fan's edge."""
+"""Of the largest piece. Smaller ones are lettering and scale marks."""
+_LEAST_SOLIDITY = 0.45
+"""A fan fills most of its hull and holds most echoes; vessels on a blank ground do neither."""
+_SOFT_RIM = 0.6
+"""Echoes fade into black fluid, to this share of those beyond; the fan's edge cuts them off."""
 _ENCLOSED = 0.62
+"""A pocket with this share of its surface against echoes is no notch in the fan's edge."""
 
 
 def scanned_region(volume: Volume) -> np.ndarray:
     """True inside the scan fan, black fluid included; everywhere if the image has no fan."""
     voxels = volume.voxels
-    known = np.ones(volume.shape, bool) if volume.scanned is None else volume.scanned
+    known = np.broadcast_to(True, volume.shape) if volume.scanned is None else volume.scanned
     # The fan's shape is decided on a coarse copy; its exact edge comes from the voxels.
     stride = max(1, round((voxels.size / _SURVEY_VOXELS) ** (1 / volume.ndim)))
-    strides = [min(stride, max(1, size // 16)) for size in volume.shape]
+    strides = np.clip(np.array(volume.shape) // 16, 1, stride)
     survey = tuple(slice(step // 2, None, step) for step in strides)
-    coarse = voxels[survey]
+    coarse = voxels[survey].astype(float)
     padding = _padding_value(coarse, known[survey])
     if padding is None:
-        return known
-    echo = (coarse != padding) & known[survey]
-    fan = _fan(np.abs(coarse.astype(np.float32) - padding) * echo)
+        return known.copy()
+    echo = np.abs(coarse - padding) * known[survey]
+    fan = _fan(echo)
     if fan is None:
-        return known
+        return known.copy()
 
-    def enlarged(mask: np.ndarray) -> np.ndarray:
-        for axis in reversed(range(volume.ndim)):
-            nearest = np.arange(volume.shape[axis]) // strides[axis]
-            mask = mask.take(nearest, axis, mode="clip")
-        return mask
+    faint = _FAINT * float(np.quantile(echo[echo > 0], 0.99))
+    rim = -(-_RIPPLE_VOXELS[volume.ndim] // strides) * (np.array(volume.shape) > 1)
+    inner = tuple(slice(depth, -depth or None) for depth in rim)
+    zones = grown(fan, 1).astype(np.uint8) + shrunk(np.pad(fan, np.c_[rim, rim]), rim)[inner]
+    for axis in range(volume.ndim - 1, 0, -1):
+        zones = zones.take(np.arange(volume.shape[axis]) // strides[axis], axis, mode="clip")
+    region = np.empty(volume.shape, bool)
 
-    region = voxels != padding
-    region &= enlarged(ndimage.maximum_filter(fan, 3))
-    region |= enlarged(ndimage.minimum_filter(fan, 3, mode="constant"))
-    region &= known
+    def fill(start: int, stop: int) -> None:
+        values = voxels[start:stop]
+        zone = zones.take(np.arange(start, stop) // strides[0], 0, mode="clip")
+        clear = values > padding + faint if padding < coarse.max() else values < padding - faint
+        region[start:stop] = (zone + clear > 1) & known[start:stop]
+
+    over_slabs(fill, len(voxels))
     return region
 
 
+def grown(image: np.ndarray, depths: ArrayLike) -> np.ndarray:
+    """The greatest value within `depths` voxels along each axis."""
+    for axis, depth in enumerate(np.broadcast_to(depths, image.ndim)):
+        for _ in range(depth):
+            before, image = np.moveaxis(image, axis, 0), image.copy()
+            after = np.moveaxis(image, axis, 0)
+            np.maximum(after[1:], before[:-1], out=after[1:])
+            np.maximum(after[:-1], before[1:], out=after[:-1])
+    return image
+
+
+def shrunk(mask: np.ndarray, depths: ArrayLike) -> np.ndarray:
+    """Peel `depths` voxels off a mask along each axis, but not at the array's own faces."""
+    return ~grown(~mask, depths)
+
+
 def _padding_value(image: np.ndarray, known: np.ndarray) -> float | None:
-    """The one value that fills much of the image's border, if it is the darkest or brightest."""
+    """The one value that fills much of the image's border, if it is 0, darkest or brightest."""
     border = known.copy()
     border[tuple(slice(1, -1) if size > 2 else slice(None) for size in image.shape)] = False
     if not border.any():
         return None
     values, counts = np.unique(image[border], return_counts=True)
-    value = values[counts.argmax()]
-    darker = np.mean(image[known] < value)
-    extreme = darker < 0.02 or value == image[known].max() or value == 0
-    return value.item() if extreme and counts.max() > 0.1 * counts.sum() else None
+    value = float(values[counts.argmax()])
+    extreme = value in (0, image[known].max()) or np.mean(image[known] < value) < 0.02
+    return value if extreme and counts.max() > 0.1 * counts.sum() else None
 
 
 def _fan(echo: np.ndarray) -> np.ndarray | None:
     """The solid region that the echoes fill, or None if they are objects on a blank ground."""
     lit = echo > 0
-    closed = ndimage.minimum_filter(ndimage.maximum_filter(lit, 3), 3)
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(closed, 3), 3)
-    pieces = ndimage.label(solid)[0]
-    sizes = np.bincount(pieces.ravel(), solid.ravel())
-    fan = (sizes > _LEAST_PIECE * sizes.max())[pieces]
-    if (lit & fan).sum() <= _LEAST_SHARE * lit.sum():
-        return None
+    closed = shrunk(grown(np.pad(lit, 2), 1), 1)[(slice(2, -2),) * lit.ndim]
+    size = label(grown(shrunk(closed, 1), 1))[1]
+    fan = size > _LEAST_PIECE * size.max()
     hull = _hull(fan)
-    both = lit[..., 1:] & lit[..., :-1]
-    textured = np.mean(echo[..., 1:][both] != echo[..., :-1][both]) > 0.3 if both.any() else False
-    if not textured or (lit & hull).sum() < _LEAST_SOLIDITY * hull.sum():
+    if (lit & fan).sum() <= _LEAST_SOLIDITY * max(hull.sum(), 1.4 * lit.sum()):
         return None
-    return fan | _fluid(echo, fan, hull)
+    both = lit[..., 1:] & lit[..., :-1]
+    if np.sum(both & (np.diff(echo) != 0)) <= 0.3 * both.sum():
+        return None  # a drawing or a mask: no speckle
+    return _without_holes(fan | _fluid(echo, fan, hull))
 
 
 def _hull(mask: np.ndarray) -> np.ndarray:
@@ -88,15 +110,24 @@ def _hull(mask: np.ndarray) -> np.ndarray:
 def _fluid(echo: np.ndarray, fan: np.ndarray, hull: np.ndarray) -> np.ndarray:
     """The black pockets of the hull that are anatomy, not notches in the fan's edge."""
     black = hull & ~fan
-    # Eroding first parts deep pockets from the slivers along a ragged edge.
-    pockets, count = ndimage.label(ndimage.minimum_filter(black, 3))
-    around = ndimage.maximum_filter(pockets, 5)
+    # Shrinking first parts deep pockets from the slivers along a ragged edge.
+    deep = shrunk(black, 1)
+    if not deep.any():
+        return deep
+    near = grown(label(deep)[0], 2)
+    far = grown(near, 2)
 
-    def total(where: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(around[where], None if values is None else values[where], count + 1)
+    def total(pockets: np.ndarray, where: np.ndarray, values: ArrayLike = 1.0) -> np.ndarray:
+        weights = np.broadcast_to(values, where.shape)[where]
+        return np.bincount(pockets[where], weights, near.max() + 1)
 
-    wall, mouth = total(fan), total(~hull)
-    soft = total(fan, echo) < _SOFT_RIM * wall * np.quantile(echo[fan], 0.9)
-    is_fluid = soft | (wall > _ENCLOSED * (wall + mouth))
-    is_fluid[0] = False
-    return ndimage.binary_fill_holes(fan | black & is_fluid[around])
+    wall, mouth, behind = total(near, fan), total(near, ~hull), fan & (near == 0)
+    beyond = total(far, behind, echo) / np.maximum(total(far, behind), 1)
+    soft = total(near, fan, echo) < _SOFT_RIM * wall * beyond
+    return black & (near > 0) & (soft | (wall > _ENCLOSED * (wall + mouth)))[near]
+
+
+def _without_holes(mask: np.ndarray) -> np.ndarray:
+    flat = np.squeeze(mask)
+    root = label(np.pad(~flat, 1, constant_values=True))[0]
+    return (root != root.flat[0])[(slice(1, -1),) * flat.ndim].reshape(mask.shape)

@@ -11,18 +11,17 @@ Site i is off, or on with a normal N. The energy of a field is the sum of
 L and W are latent: between sweeps they are drawn afresh from the field (section 2.5).
 """
 
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
+from voxbayes.boundaries.components import components
 from voxbayes.boundaries.result import KEPT_DRAWS
-from voxbayes.kernels import kernel
+from voxbayes.kernels import inlined, kernel
 
 _QUANTILES = np.array([NormalDist().inv_cdf((k + 0.5) / 1024) for k in range(1024)], np.float32)
 _QUANTILES /= _QUANTILES.std()
-_CERTAIN = 16.0
 
 
 class Field(NamedTuple):
@@ -48,43 +47,51 @@ class Field(NamedTuple):
     ndim: int
 
 
-@dataclass(frozen=True, eq=False)
 class Chain:
     """One Markov chain and the sums that it has gathered.
 
     Attributes:
-        key: Seeds every random number, with the sweep and the site.
         state: For each site its normal, zero while it is off, then 1 or 0 for on or off.
         area: The size of the sheet that each site is in.
         sums: For each site the chance of being on, then n nᵀ as zz, yy, xx, zy, zx, yx.
         draws: Bit k is the site's state in the k-th kept draw.
+        trace: How many sites were on in each of the chain's samples.
     """
 
-    key: int
-    state: np.ndarray
-    area: np.ndarray
-    sums: np.ndarray
-    draws: np.ndarray
-
-    @classmethod
-    def start(cls, field: Field, on: np.ndarray, key: int) -> "Chain":
-        state = np.column_stack([field.measured * on[:, None], on]).astype(np.float32)
-        count = len(on)
-        sums = np.zeros((count, 7), np.float32)
-        return cls(key, state, np.zeros(count, np.int32), sums, np.zeros(count, np.uint32))
+    def __init__(self, field: Field, on: np.ndarray, seed: tuple[int, ...]) -> None:
+        self.field, self._random = field, np.random.default_rng(seed)
+        self.state = np.zeros((len(on), 4), np.float32)
+        self.area = np.zeros(len(on), np.int32)
+        self.sums = np.zeros((len(on), 7), np.float32)
+        self.draws = np.zeros(len(on), np.uint32)
+        self.trace: list[int] = []
+        self.switch_on(np.flatnonzero(on))
 
     @property
     def on(self) -> np.ndarray:
         return self.state[:, 3] > 0
 
-    def measure_areas(self, field: Field) -> None:
-        _measure_areas(field.starts, field.other, self.state, self.area)
+    def switch_on(self, sites: np.ndarray) -> None:
+        """Those that were off start from their measured normals."""
+        sites = sites[self.state[sites, 3] == 0]
+        self.state[sites, :3], self.state[sites, 3] = self.field.measured[sites], 1
 
-    def sweep(self, field: Field, number: int, draw: int | None = None) -> int:
-        """Update every site once, as sample `draw` unless that is None; count the sites on."""
-        key = np.random.SeedSequence([self.key, number]).generate_state(1, np.uint64)[0]
+    def measure_areas(self) -> None:
+        """Draw L given the field."""
+        self.area = components(self.field.starts, self.field.other, self.on)[1]
+
+    def sweep(self, draw: int | None = None, log_odds: np.ndarray | None = None) -> None:
+        """Draw every site once, and keep the result as sample `draw` unless that is None.
+
+        `log_odds` stand in for the field's own while some gaps are closed.
+        """
+        field = self.field if log_odds is None else self.field._replace(log_odds=log_odds)
+        key = self._random.integers(2**64, dtype=np.uint64)
+        keep = draw is not None
         bit = np.uint32(1 << draw if draw is not None and draw < KEPT_DRAWS else 0)
-        return _sweep(*field, key, self.state, self.area, draw is not None, bit, self.sums, self.draws)
+        count = _sweep(*field, key, self.state, self.area, keep, bit, self.sums, self.draws)
+        if keep:
+            self.trace.append(count)
 
 
 @kernel
@@ -156,35 +163,9 @@ def _sweep(
     return count
 
 
-@kernel
+@inlined
 def _mix(bits: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser."""
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ bits >> np.uint64(31)
-
-
-@kernel
-def _measure_areas(
-    starts: np.ndarray, other: np.ndarray, state: np.ndarray, area: np.ndarray
-) -> None:
-    """Union-find over the pairs that are both on; each root is its sheet's first site."""
-    root = np.empty(len(area), np.int32)
-    for s in range(len(area)):
-        root[s], area[s] = s, 0
-        if state[s, 3] == 0:
-            continue
-        mine = s
-        for pair in range(starts[s], starts[s + 1]):
-            o = other[pair]
-            if o < s and state[o, 3] > 0:
-                while root[o] != o:
-                    root[o] = root[root[o]]
-                    o = root[o]
-                root[max(mine, o)] = mine = min(mine, o)
-        root[s] = mine
-    for s in range(len(area)):
-        root[s] = root[root[s]]
-        area[root[s]] += state[s, 3] > 0
-    for s in range(len(area)):
-        area[s] = area[root[s]]

@@ -1,44 +1,85 @@
-"""Fit the grey curve and the speckle size to an image."""
+"""Fit the speckle's size and strength, and a grey curve, to an image."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-_PROBES = 30_000
-_LEVELS = 4096
-_BANDS = 12
+from voxbayes.boundaries.parameters import T
+
+_PROBES = 24_000
+_FEWEST_PROBES = 200
+_LEVELS = 16_384
 _LAGS = np.array([1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45])
 _FEWEST_SPECKLES = 24
+"""Along an axis. What is larger than this allows is anatomy."""
 _LEVELLED = 0.85
+"""The growth of roughness, as a power of the lag, at which a speckle is taken to end."""
 _WHITE_SPECKLE = 0.9
-from voxbayes.boundaries.parameters import T
+_EXPONENTS = (0.1, 6.0)
+_TOE = 0.15
+"""Of the median grey. It keeps a low power from stretching the last levels above black."""
+_LEAST_ROUGHNESS = 0.04
+"""What an image with no speckle is taken to have."""
 
 
 @dataclass(frozen=True)
 class GreyCurve:
-    """Maps stored values to a scale on which speckle is equally strong at every brightness."""
+    """Grey levels as `(share of the way from low to high + toe) ** exponent`, scaled to 0..1."""
 
     low: float
     high: float
-    table: np.ndarray
+    toe: float = 0.0
+    exponent: float = 1.0
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.table.take(self.levels(values))
+        if values.dtype == np.uint8:
+            return self._byte_table.take(values)
+        return self._table.take(self._levels(values))
 
-    def levels(self, values: np.ndarray) -> np.ndarray:
-        scaled = (np.clip(values, self.low, self.high) - self.low) / (self.high - self.low)
-        return (scaled * (_LEVELS - 1)).astype(np.intp)
+    def _levels(self, values: np.ndarray) -> np.ndarray:
+        levels = np.subtract(values, self.low, dtype=np.result_type(values, np.float32))
+        levels *= (_LEVELS - 1) / (self.high - self.low)
+        return np.clip(levels, 0, _LEVELS - 1, out=levels).astype(np.intp)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        table = (np.linspace(0, 1, _LEVELS) + self.toe) ** self.exponent
+        return ((table - table[0]) / np.ptp(table)).astype(np.float32)
+
+    @cached_property
+    def _byte_table(self) -> np.ndarray:
+        return self._table[self._levels(np.arange(256))]
 
 
-class Probes:
+@dataclass(frozen=True)
+class Speckle:
+    """What was fitted.
+
+    Attributes:
+        voxels: The speckle's length along each array axis.
+        roughness: The median second difference between speckles, on the curve's scale.
+        contrast: How far the highlights stand above the median, in units of that roughness.
+    """
+
+    voxels: np.ndarray
+    curve: GreyCurve
+    roughness: float
+    contrast: float
+
+
+class _Probes:
     """Random voxels of the scanned region, from which runs of neighbours are read."""
 
     def __init__(self, voxels: np.ndarray, region: np.ndarray) -> None:
         self._voxels, self._region = voxels, region
-        share = max(np.count_nonzero(region) / region.size, 0.01)
-        tried = np.random.default_rng(0).integers(region.size, size=int(_PROBES / share))
-        tried = np.unique(tried[region.ravel()[tried]])
-        self._flat, self._index = tried, np.unravel_index(tried, region.shape)
+        wanted = int(_PROBES / max(np.count_nonzero(region) / region.size, 0.01))
+        tried = np.arange(region.size) if wanted >= region.size else np.sort(
+            np.random.default_rng(0).integers(region.size, size=wanted)
+        )
+        self._flat = tried[region.ravel()[tried]]
+        self._index = np.unravel_index(self._flat, region.shape)
+        self.values = voxels.ravel()[self._flat].astype(float)
 
     def triples(self, axis: int, lag: int) -> np.ndarray:
         """Values at -lag, 0 and +lag along an axis, shape (3, probes), all of them scanned."""
@@ -46,7 +87,21 @@ class Probes:
         fits = (self._index[axis] >= lag) & (self._index[axis] < shape[axis] - lag)
         step = lag * int(np.prod(shape[axis + 1 :]))
         flat = self._flat[fits] + np.array([[-step], [0], [step]])
-        return self._voxels.ravel()[flat[:, self._region.ravel()[flat].all(axis=0)]].astype(float)
+        return self._voxels.ravel()[flat[:, self._region.ravel()[flat].all(axis=0)]]
+
+
+def fit_speckle(voxels: np.ndarray, region: np.ndarray, size: np.ndarray | None = None) -> Speckle:
+    """Fit to the voxels in `region`; a `size` in voxels takes the place of the fitted one."""
+    probes = _Probes(voxels, region)
+    straight = _straight_curve(probes.values, float(voxels.max()))
+    if size is None:
+        size = np.array([_length(probes, straight, a, n) for a, n in enumerate(voxels.shape)])
+    apart = np.hstack([probes.triples(a, max(1, round(2 * n))) for a, n in enumerate(size)])
+    if not _is_speckled(apart):
+        return Speckle(size, straight, _LEAST_ROUGHNESS, 1 / _LEAST_ROUGHNESS)
+    curve = _level_curve(straight, apart)
+    rough = float(np.median(_roughness(curve(apart)))) + 1e-4
+    return Speckle(size, curve, rough, float(np.ptp(np.quantile(curve(probes.values), [.5, .999]))) / rough + 1e-6)
 
 
 def _roughness(triples: np.ndarray) -> np.ndarray:
@@ -54,48 +109,49 @@ def _roughness(triples: np.ndarray) -> np.ndarray:
     return np.abs(triples[0] - 2 * triples[1] + triples[2])
 
 
-def fit_grey_curve(probes: Probes, ndim: int, low: float, high: float) -> GreyCurve:
-    """Stretch each band of grey by the inverse of the noise that is found in it."""
-    curve = GreyCurve(low, high, np.linspace(0, 1, _LEVELS, dtype=np.float32))
-    levels = curve.levels(np.hstack([probes.triples(axis, T.get('glag',2)) for axis in range(ndim)]))
-    table = curve.table.astype(float)
-    if levels.shape[1] < 1000 or np.mean(_roughness(levels) > 1) < 0.5:
-        return curve
-    for _ in range(T.get('git',3)):
-        values = table[levels]
-        band = np.minimum(values.mean(axis=0) * _BANDS, _BANDS - 1).astype(int)
-        rough = np.sqrt(_roughness(values))
-        # Thinly filled bands lean on the overall level.
-        prior = 0.003 * len(band)
-        noise = (np.bincount(band, rough, _BANDS) + prior * rough.mean()) / (
-            np.bincount(band, minlength=_BANDS) + prior
-        )
-        slope = np.interp(table, (np.arange(_BANDS) + 0.5) / _BANDS, noise**-T.get('gpow',2))
-        table = np.cumsum(np.diff(table, prepend=0) * slope)
-        table /= table[-1]
-    return GreyCurve(low, high, table.astype(np.float32))
+def _is_speckled(triples: np.ndarray) -> bool:
+    """False for a drawing, a mask or a zeroed background, which are flat nearly everywhere."""
+    return triples.shape[1] >= _FEWEST_PROBES and np.mean(_roughness(1.0 * triples) > 0) > 0.6
 
 
-def fit_speckle(probes: Probes, curve: GreyCurve, shape: tuple[int, ...]) -> np.ndarray:
-    """The speckle's length along each axis, in voxels.
+def _straight_curve(values: np.ndarray, brightest: float) -> GreyCurve:
+    """A range that a few wild voxels cannot stretch."""
+    low, top = np.quantile(values, [0.0002, 0.999]) if len(values) else (0, 0)
+    high = min(brightest, low + 4 * (top - low)) if top > low else brightest
+    return GreyCurve(float(low), float(high if high > low else low + 1))
 
-    Roughness grows with the square of the lag inside a speckle, and levels off beyond it.
-    """
-    lengths = np.ones(len(shape))
-    for axis, size in enumerate(shape):
-        lags = _LAGS[_LAGS <= max(2, size / _FEWEST_SPECKLES)]
-        runs = [probes.triples(axis, lag) for lag in lags]
-        rough = [np.sqrt(_roughness(curve(run))) for run in runs if run.shape[1] >= 200]
-        if len(rough) < 2 or np.mean(rough[-1] > 0) < 0.5:
-            continue
-        log_lags = np.log(lags[: len(rough)])
-        growth = np.diff([2 * np.log(np.mean(r) + 1e-6) for r in rough]) / np.diff(log_lags)
-        at = np.exp((log_lags[1:] + log_lags[:-1]) / 2)
-        # Fine noise on top of oversampled speckle hides the growth at the first lags.
-        peak = int(growth.argmax())
-        if growth[peak] < _LEVELLED:
-            lengths[axis] = np.interp(growth[0], [0, _LEVELLED], [_WHITE_SPECKLE, at[0]])
-        else:
-            falling = np.minimum.accumulate(growth[peak:])
-            lengths[axis] = np.interp(-_LEVELLED, -falling, at[peak:])
-    return lengths
+
+def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
+    """Roughness grows with the square of the lag inside a speckle, and levels off beyond it."""
+    lags = _LAGS[_LAGS <= max(2, extent / _FEWEST_SPECKLES)]
+    runs = [run for lag in lags if (run := probes.triples(axis, lag)).shape[1] >= _FEWEST_PROBES]
+    if len(runs) < 2 or not _is_speckled(runs[-1]):
+        return 1.0
+    # Square roots keep the few large differences, which are boundaries, from counting much.
+    log_rough = [2 * np.log(np.sqrt(_roughness(curve(run))).mean() + 1e-6) for run in runs]
+    log_lags = np.log(lags[: len(runs)])
+    growth, at = np.diff(log_rough) / np.diff(log_lags), np.exp((log_lags[1:] + log_lags[:-1]) / 2)
+    # Fine noise on top of oversampled speckle hides the growth at the first lags.
+    peak = int(growth.argmax())
+    if growth[peak] < _LEVELLED:
+        return float(np.interp(growth[0], [0, _LEVELLED], [_WHITE_SPECKLE, at[0]]))
+    return float(np.interp(-_LEVELLED, -np.minimum.accumulate(growth[peak:]), at[peak:]))
+
+
+def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
+    """Undo the scanner's gamma: find the power under which bright and dark are equally rough."""
+    shares = straight(triples[:, :: max(1, triples.shape[1] // _PROBES)])
+    toe = _TOE * float(np.median(shares)) + 1e-4
+    logs = np.log(shares + np.float32(toe))
+    low, high = np.log(_EXPONENTS)
+    for _ in range(10):
+        middle = (low + high) / 2
+        grey = np.exp(np.float32(np.exp(middle)) * logs)
+        level, rough = grey.sum(axis=0), np.sqrt(_roughness(grey))
+        brighter_is_rougher = np.mean((level - level.mean()) * rough) > 0
+        low, high = (low, middle) if brighter_is_rougher else (middle, high)
+    # Where bright tissue is rough with anatomy, that goes too far and crushes the highlights.
+    median, top = np.quantile(logs, [0.5, 0.995])
+    mid_grey = min(np.log(T.get("mid", 0.45)) / min(median - top, -1e-6), 1.0)
+    exponent = max(np.exp(middle) * T.get("gam", 0.8), mid_grey)
+    return GreyCurve(straight.low, straight.high, toe, float(exponent))

@@ -8,8 +8,8 @@ from voxbayes.boundaries.lattice import Lattice
 from voxbayes.boundaries.measure import main_axis
 from voxbayes.boundaries.parameters import T
 from voxbayes.boundaries.result import Boundaries
-from voxbayes.boundaries.sampler import Chain, Field
-from voxbayes.kernels import kernel
+from voxbayes.boundaries.sampler import Chain
+from voxbayes.kernels import inlined, kernel
 from voxbayes.threads import over_slabs
 from voxbayes.volume import Grid
 
@@ -18,15 +18,14 @@ _PATCH_RADIUS = 1.5
 _SLAB = 8
 
 
-def summarise(chains: Sequence[Chain], kept: Sequence[int], field: Field, located: np.ndarray):
+def summarise(chains: Sequence[Chain], placed: np.ndarray) -> np.ndarray:
     """For each site: mean, normal (3), its RMS angle in degrees, and the chains' disagreement."""
-    sums = sum(chain.sums for chain in chains)
+    field, sums = chains[0].field, np.sum([chain.sums for chain in chains], axis=0)
     table = np.empty((len(sums), 6), np.float32)
-    table[:, 0] = located * sums[:, 0] / sum(kept)
+    table[:, 0] = placed * sums[:, 0] / sum(len(chain.trace) for chain in chains)
     _normals(sums, field.measured, field.precision, field.ndim, table)
-    means = [chain.sums[:, 0] / count for chain, count in zip(chains, kept, strict=True) if count]
-    table[:, 5] = located * np.std(means, axis=0)
-    return table, np.bitwise_or.reduce([chain.draws for chain in chains])
+    table[:, 5] = placed * np.std([chain.sums[:, 0] / len(chain.trace) for chain in chains], axis=0)
+    return table
 
 
 def paint(
@@ -38,11 +37,12 @@ def paint(
     grid: Grid,
 ) -> Boundaries:
     """Blend the sites' patches into a sheet one voxel thick."""
+    region = region.reshape(-1, *region.shape[-2:])
     shown = np.flatnonzero(table[:, 0] >= _LEAST_MEAN)
     shown = shown[np.argsort(position[shown, 0], kind="stable")]
     patches = np.column_stack([lattice.first + position[shown] * lattice.step, table[shown]])
     reach = (_PATCH_RADIUS + 1) * lattice.step[0] + 1
-    tuning = np.array([T.get("thick", 0.5), T.get("cover", 0.35)])
+    tuning = np.array([T.get("thick", 0.5), T.get("cover", 0.45), T.get("deep", 1.0)])
 
     def in_slab(start: int, stop: int) -> tuple[np.ndarray, ...]:
         first, last = np.searchsorted(patches[:, 0], [start - reach, stop + reach])
@@ -56,16 +56,16 @@ def paint(
         return voxels[order] + start * inside[0].size, rows, draws[shown[first + rows[:, 9].astype(int)]]
 
     voxels, rows, draws = map(np.concatenate, zip(*over_slabs(in_slab, len(region), _SLAB), strict=True))
-    cell = lattice.step[-1] * grid.spacing[-1]
+    axes = grid.direction[:, np.array(grid.shape) > 1].astype(np.float32)
     return Boundaries(
         grid,
         sites=voxels,
         site_mean=np.minimum(rows[:, 0], 1),
-        site_normal=np.einsum("sa,wa->sw", rows[:, 4 - grid.ndim : 4], grid.direction.astype(np.float32)),
+        site_normal=np.einsum("sa,wa->sw", rows[:, 4 - lattice.ndim : 4], axes),
         site_normal_std=rows[:, 4].copy(),
         site_disagreement=rows[:, 5].copy(),
         site_draws=draws,
-        site_offset=rows[:, 6] * np.float32(cell),
+        site_offset=rows[:, 6] * np.float32(lattice.cell),
     )
 
 
@@ -79,7 +79,7 @@ def _normals(
         # One draw's worth of the measurement stands in where a site was seldom on.
         noise = 1 / (precision[s] + ndim)
         signal, (_, zz, yy, xx, zy, zx, yx) = 1 - ndim * noise, sums[s]
-        largest, table[s, 1], table[s, 2], table[s, 3] = main_axis(
+        largest, _, table[s, 1], table[s, 2], table[s, 3] = main_axis(
             zz + signal * z * z + noise * (ndim - 2),
             yy + signal * y * y + noise,
             xx + signal * x * x + noise,
@@ -102,11 +102,11 @@ def _blend(
     rows: np.ndarray,
 ) -> int:
     """Rows: mean, normal (3), its spread, disagreement, offset, weight, cover, patch, its weight."""
-    thick, least_cover = tuning
+    thick, least_cover, deep = tuning
     used = 0
     for p in range(len(patches)):
         z, y, x, mean, nz, ny, nx, spread, disagreement = patches[p]
-        depth = 0.7 + _half_voxel(nz, ny, nx, step, thick)
+        depth = deep + _half_voxel(nz, ny, nx, step, thick)
         rz = step[0] * np.sqrt(_PATCH_RADIUS**2 * max(1 - nz * nz, 0) + (depth * nz) ** 2)
         ry = step[1] * np.sqrt(_PATCH_RADIUS**2 * max(1 - ny * ny, 0) + (depth * ny) ** 2)
         rx = step[2] * np.sqrt(_PATCH_RADIUS**2 * max(1 - nx * nx, 0) + (depth * nx) ** 2)
@@ -126,7 +126,7 @@ def _blend(
                         slots[k, j, i] = used = used + 1
                     row = rows[slots[k, j, i] - 1]
                     # Weighting by the mean keeps a doubtful neighbour from bending a sure sheet.
-                    w = near * mean
+                    w = near * near * mean
                     aligned = w if row[1] * nz + row[2] * ny + row[3] * nx >= 0 else -w
                     row[0] += w * mean
                     row[1] += aligned * nz
@@ -151,7 +151,7 @@ def _blend(
     return kept
 
 
-@kernel
+@inlined
 def _half_voxel(nz: float, ny: float, nx: float, step: np.ndarray, thick: float) -> float:
     """Half a voxel's thickness along a normal, in cells."""
     return thick * np.sqrt((nz / step[0]) ** 2 + (ny / step[1]) ** 2 + (nx / step[2]) ** 2)
