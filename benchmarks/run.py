@@ -88,6 +88,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         os.environ["XDG_CONFIG_HOME"] = temporary
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
         groups.warm_up(Bench((48, 48, 48), folder / "warm"))
         for shape in sizes:
             label = f"{shape[0]}³" if len(set(shape)) == 1 else "x".join(map(str, shape[::-1]))
