@@ -21,7 +21,13 @@ from vtkmodules.vtkRenderingOpenGL2 import (
 
 from voxbayes.errors import VoxbayesError
 from voxbayes_app.render.camera import Lens, light_direction
-from voxbayes_app.render.colours import as_bytes, colour_table, opacity_table
+from voxbayes_app.render.colours import (
+    GREATEST_NORMAL_DEVIATION,
+    GREATEST_SPREAD,
+    as_bytes,
+    colour_table,
+    opacity_table,
+)
 from voxbayes_app.render.layers import Cast
 from voxbayes_app.render.patches import PATCH, patches
 from voxbayes_app.render.shapes import cell_array, point_array
@@ -29,7 +35,12 @@ from voxbayes_app.render.shapes import cell_array, point_array
 VERTEX_SHADER = files(__package__).joinpath("raycast.vert").read_text(encoding="utf-8")
 SHADER = files(__package__).joinpath("raycast.frag").read_text(encoding="utf-8")
 _UNPACK_ALIGNMENT = 0x0CF5
-_MIXED = ("deviation", "normal_deviation", "disagreement", "depth")
+_MIXED = {
+    "deviation": 1.0,
+    "normal_deviation": GREATEST_SPREAD / GREATEST_NORMAL_DEVIATION,
+    "disagreement": 1.0,
+    "depth": 1.0,
+}
 _SMOOTH = ("values", "disagreement", "occluders")
 
 
@@ -219,7 +230,7 @@ def _style(cast: Cast, lens: Lens, length: float, step: float) -> dict[str, Any]
         "toViewer": -turn[2],
         "toLight": light_direction(look.light) @ turn,
         "shadowReach": cast.occluders.sigma / grid.spacing[::-1],
-        "colourMix": [look.colour_by == source for source in _MIXED],
+        "colourMix": [gain * (look.colour_by == source) for source, gain in _MIXED.items()],
         "depthRange": (nearest, max(furthest, nearest + 1)),
         "fuzziness": look.fuzziness * (look.normals == "posterior"),
         "shadows": look.shadows,

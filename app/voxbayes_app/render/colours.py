@@ -10,8 +10,9 @@ from voxbayes_app.scene import COLOUR_TITLES, ColourMap, Curve, Look
 Colour = tuple[int, int, int]
 
 GREATEST_DEVIATION = 0.5  # of a variable that is 0 or 1
-GREATEST_NORMAL_DEVIATION = 45.0  # degrees
-GREATEST_DISAGREEMENT = 0.25
+GREATEST_NORMAL_DEVIATION = 20.0  # degrees
+GREATEST_SPREAD = 45.0  # the normal deviation that a byte can hold; also in raycast.frag
+GREATEST_DISAGREEMENT = 0.1
 
 # Warm against blue, and falling in lightness, so that every kind of colour vision reads them.
 _STOPS: dict[str, tuple[tuple[float, Colour], ...]] = {
@@ -37,7 +38,7 @@ class Legend:
     """A bar of colours with a word at each end, or, if `ends` is longer, one for each colour."""
 
     title: str
-    colours: tuple[Colour, ...]
+    colours: tuple[tuple[int, ...], ...]  # RGB or RGBA
     ends: tuple[str, ...]
 
 
@@ -70,10 +71,6 @@ def as_bytes(shares: np.ndarray) -> np.ndarray:
     return (np.clip(shares, 0, 1) * 255 + 0.5).astype(np.uint8)
 
 
-def as_colours(table: np.ndarray) -> tuple[Colour, ...]:
-    return tuple((red, green, blue) for red, green, blue in table.tolist())
-
-
 def surface_shares(
     look: Look, mean: np.ndarray, normal_std: np.ndarray, disagreement: np.ndarray
 ) -> np.ndarray:
@@ -94,12 +91,12 @@ def surface_legend(look: Look) -> Legend | None:
         "disagreement": ("0 agree", f"differ {GREATEST_DISAGREEMENT:g}"),
         "depth": ("near", "far"),
     }.get(look.colour_by)
-    colours = as_colours(colour_table(look.colour_map))
-    return Legend(COLOUR_TITLES[look.colour_by], colours, ends) if ends else None
+    colours = colour_table(look.colour_map)
+    return ramp_legend(COLOUR_TITLES[look.colour_by], ends[0], ends[1], colours) if ends else None
 
 
 def ramp_legend(title: str, low: str, high: str, colours: np.ndarray) -> Legend:
-    return Legend(title, as_colours(colours), (low, high))
+    return Legend(title, tuple(map(tuple, colours.tolist())), (low, high))
 
 
 def number(value: float) -> str:

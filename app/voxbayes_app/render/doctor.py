@@ -60,7 +60,10 @@ def _failure(code: str) -> str | None:
 
 
 def _libraries() -> Check:
-    modules = "numpy, scipy.ndimage, numba, SimpleITK, nibabel, pydicom, PIL.Image, vtkmodules"
+    modules = (
+        "numpy, scipy.ndimage, numba, vtkmodules.vtkRenderingOpenGL2, PIL.Image, pydantic, "
+        "nibabel, nrrd, pydicom, tifffile, imagecodecs, isal"
+    )
     if failure := _failure(f"import {modules}"):
         return Check("Libraries", False, failure, _REINSTALL)
     versions = [f"{name} {metadata.version(name)}" for name in ("numpy", "scipy", "numba", "vtk")]

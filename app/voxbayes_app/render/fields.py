@@ -11,7 +11,7 @@ from voxbayes.threads import over_slabs
 from voxbayes.volume import Grid, Volume
 from voxbayes_app.render.colours import (
     GREATEST_DISAGREEMENT,
-    GREATEST_NORMAL_DEVIATION,
+    GREATEST_SPREAD,
     as_bytes,
 )
 from voxbayes_app.render.thresholds import edge_threshold
@@ -145,7 +145,7 @@ def pack_sheets(result: "Boundaries", chosen: np.ndarray, with_disagreement: boo
     columns = (
         *(vectors[:, ::-1] for vectors in (centres, slopes, normals)),
         np.maximum(result.site_mean[sites], 1 / 255),
-        np.minimum(result.site_normal_std[sites] / GREATEST_NORMAL_DEVIATION, 1),
+        np.minimum(result.site_normal_std[sites] / GREATEST_SPREAD, 1),
         np.minimum(result.site_disagreement[sites] / GREATEST_DISAGREEMENT, 1),
     )
     discs = np.ascontiguousarray(np.column_stack(columns), np.float32)

@@ -194,5 +194,7 @@ def _ruler(image: Image.Image, picture: Picture, camera: Camera, pen: Pen) -> No
     if len(points) == 2:
         length = float(f"{np.linalg.norm(points[1] - points[0]):.3g}")
         text = _text(length_text(length, picture.unit), pen.em, Pen(pen.em, _RULER, (20, 20, 20)))
-        left, top = (ends.mean(axis=0) + np.array([dot, -dot - text.height])).astype(int).tolist()
+        dx, dy = ends[1] - ends[0]
+        rise = 0 if dx * dy < 0 else text.height  # to the right of the line, on its free side
+        left, top = (ends.mean(axis=0) + np.array([dot, -rise])).astype(int).tolist()
         _place(image, text, max(0, min(left, image.width - text.width)), max(top, 0))

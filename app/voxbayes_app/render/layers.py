@@ -10,7 +10,7 @@ from voxbayes.volume import Grid, Volume
 from voxbayes_app.render import aids, fields
 from voxbayes_app.render.colours import (
     GREATEST_DISAGREEMENT,
-    GREATEST_NORMAL_DEVIATION,
+    GREATEST_SPREAD,
     colour_table,
     least_visible,
     opacity_table,
@@ -183,7 +183,7 @@ def _paint(study: Study, scene: Scene, view: View, field: Field) -> Flat:
         shares = surface_shares(
             look,
             probability / np.float32(255),
-            spread * np.float32(GREATEST_NORMAL_DEVIATION / 255),
+            spread * np.float32(GREATEST_SPREAD / 255),
             differing * np.float32(GREATEST_DISAGREEMENT / 255),
         )
         line = np.clip((values / np.float32(255) - 0.35) / 0.45, 0, 1)

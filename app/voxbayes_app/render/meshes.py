@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 HIGHLIGHT: Colour = (110, 255, 235)
 _SIDES = 12
-_CAP = np.radians([90, 60, 30])  # the latitudes of the rings that round off an end
 # The Okabe-Ito colours, which stay apart with every kind of colour vision.
 _DISTINCT: tuple[Colour, ...] = (
     (230, 159, 0),
@@ -126,7 +125,8 @@ def feature_mesh(features: "Features", ndim: int) -> tuple[Mesh, Legend]:
         ]
     )
     radii = np.maximum(shapes[chosen.classes, :, np.arange(len(chosen))], 1e-6)[:, None]
-    ball = _tube(np.array([[-1e-6, 0, 0], [1e-6, 0, 0]]), np.ones(2), np.zeros((2, 3), np.uint8))
+    poles, sides = np.array([[-1e-6, 0, 0], [1e-6, 0, 0]]), 16 if len(chosen) < 1000 else 8
+    ball = _tube(poles, np.ones(2), np.zeros((2, 3), np.uint8), sides)
     # A mirrored frame would turn the triangles inside out.
     frames = chosen.axes * np.where(np.linalg.det(chosen.axes) < 0, -1, 1)[:, None, None]
     normals = (ball.normals / radii) @ frames
@@ -139,7 +139,7 @@ def feature_mesh(features: "Features", ndim: int) -> tuple[Mesh, Legend]:
     return mesh, Legend("Feature class", _DISTINCT[:3], ("line", "plane", "blob"))
 
 
-def _tube(points: np.ndarray, radii: np.ndarray, colours: np.ndarray) -> Mesh:
+def _tube(points: np.ndarray, radii: np.ndarray, colours: np.ndarray, sides: int = _SIDES) -> Mesh:
     """Rings around a centreline, with round ends so that branches join with no gap."""
     # A wide tube needs few rings, and close ones would fold through each other in a bend.
     steps = np.linalg.norm(np.diff(points, axis=0), axis=1) / np.maximum(radii[1:], 1e-9)
@@ -150,22 +150,23 @@ def _tube(points: np.ndarray, radii: np.ndarray, colours: np.ndarray) -> Mesh:
     tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
     sideways = np.cross(tangents, _POLES[np.abs(tangents @ _POLES.T).max(axis=0).argmin()])
     sideways /= np.linalg.norm(sideways, axis=1, keepdims=True)
-    angles = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)[:, None]
+    angles = np.linspace(0, 2 * np.pi, sides, endpoint=False)[:, None]
     outward = (
         np.cos(angles) * sideways[:, None] + np.sin(angles) * np.cross(tangents, sideways)[:, None]
     )
 
-    rings = np.pad(np.arange(len(rows)), len(_CAP), mode="edge")
-    latitude = np.concatenate([-_CAP, np.zeros(len(rows)), _CAP[::-1]])[:, None, None]
+    cap = np.linspace(np.pi / 2, 0, sides // 4, endpoint=False)  # latitudes that round off an end
+    rings = np.pad(np.arange(len(rows)), len(cap), mode="edge")
+    latitude = np.concatenate([-cap, np.zeros(len(rows)), cap[::-1]])[:, None, None]
     normals = np.cos(latitude) * outward[rings] + np.sin(latitude) * tangents[rings, None]
     surface = points[rows[rings], None] + radii[rows[rings], None, None] * normals
-    here = np.arange((len(rings) - 1) * _SIDES).reshape(-1, _SIDES)
+    here = np.arange((len(rings) - 1) * sides).reshape(-1, sides)
     beside = np.roll(here, -1, axis=1)
-    quads = np.stack([here, beside, here + _SIDES, beside, beside + _SIDES, here + _SIDES], axis=-1)
+    quads = np.stack([here, beside, here + sides, beside, beside + sides, here + sides], axis=-1)
     return Mesh(
         surface.reshape(-1, 3),
         normals.reshape(-1, 3),
-        np.repeat(colours[rows[rings]], _SIDES, axis=0),
+        np.repeat(colours[rows[rings]], sides, axis=0),
         quads.reshape(-1, 3),
     )
 

@@ -11,6 +11,7 @@ from voxbayes_app.render import meshes
 from voxbayes_app.render.camera import default_camera
 from voxbayes_app.render.colours import (
     Legend,
+    as_bytes,
     colour_table,
     number,
     opacity_table,
@@ -191,8 +192,6 @@ def _field_legend(study: Study, scene: Scene, view: View) -> Legend | None:
     if flat or view == "mip":
         photograph = quantity == "intensity" and study.scan.colour is not None
         return None if photograph else ramp_legend(name, low, high, _GREYS)
-    opacity = opacity_table(look.curve(quantity))[:, None]
-    colours = opacity * colour_table(look.colour_map)[0] + (1 - opacity) * 255 * np.array(
-        look.background
-    )
-    return ramp_legend(f"{name} (opacity)", low, high, colours.astype(np.uint8))
+    colours = np.tile(np.append(colour_table(look.colour_map)[0], 0), (256, 1))
+    colours[:, 3] = as_bytes(opacity_table(look.curve(quantity)))
+    return ramp_legend(f"{name} (opacity)", low, high, colours)

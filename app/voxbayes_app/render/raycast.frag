@@ -61,19 +61,17 @@ float stepBeyond(vec3 block, float radius, float side) {
 vec4 castRay(float t, float end) {
   float best = 0.0;
   do {
-    float beyond;
     bool dull;
     do {
       vec3 block = trunc((g_start + t * stride - 0.5) * 0.25);
-      beyond = max(t + 1.0, stepBeyond(block, 0.0, 4.0));
       dull = blockAt(block) <= best;
-      if (dull) t = beyond;
+      if (dull) t = max(t + 1.0, stepBeyond(block, 0.0, 4.0));
     } while (dull && t < end);
-    do {
+    for (int i = 0; i < 8; ++i) {
       float value = valueAt(t);
       if (t < end) best = max(best, value);
       t += 1.0;
-    } while (t < beyond);
+    }
   } while (t < end && best < 1.0);
   return vec4(vec3(best), 1.0);
 }
