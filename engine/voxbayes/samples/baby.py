@@ -9,12 +9,13 @@ from voxbayes.samples.clay import Clay, centred_grid
 from voxbayes.samples.echo import EchoSample, Structure, scan
 from voxbayes.samples.probe import Probe
 
-_EXTENT_MM = (130, 90, 100)
-_PROBE = Probe(apex_mm=-128, near_mm=84, far_mm=172, fan_degrees=66, sweep_degrees=46)
+_SHAPE = (224, 152, 176)
+_EXTENT_MM = [0.58 * voxels for voxels in _SHAPE]
+_PROBE = Probe(apex_mm=-128, near_mm=84, far_mm=172, fan_degrees=68, sweep_degrees=50)
 
 
 def fetus(
-    size: int | Sequence[int] = (208, 144, 160), seed: int = 0, speckle_mm: float | None = None
+    size: int | Sequence[int] = _SHAPE, seed: int = 0, speckle_mm: float | None = None
 ) -> EchoSample:
     """A fetus with a bright skin, whose limbs shade its trunk.
 
@@ -28,12 +29,12 @@ def fetus(
     """
     grid = centred_grid(size, _EXTENT_MM)
     fluid, gaps = Clay(), Clay()
-    fluid.egg((6, 4, -22), (6.5, 5.5, 5))  # stomach
-    fluid.egg((0, 3, -38), 4.5)  # bladder
-    gaps.egg((26, 12, 42), 9)
-    gaps.egg((-17, 0, -24), 6)
+    fluid.egg((5, 6, -28), (6, 5, 4.5))  # stomach
+    fluid.egg((0, 6, -43), 4)  # bladder
+    gaps.egg((32, 12, 40), 9)
+    gaps.egg((-17, 2, -29), 6)
     structures = [
-        Structure(_sculpt().distance(grid), scatter_db=-4, wall_db=12, loss_db_per_mm=0.09),
+        Structure(_sculpt().distance(grid), scatter_db=-4, wall_db=12, loss_db_per_mm=0.05),
         Structure(fluid.distance(grid), scatter_db=-22),
     ]
     drop_outs = gaps.distance(grid)
@@ -42,7 +43,7 @@ def fetus(
         _PROBE,
         structures,
         background_db=-17,
-        flecks_db=20,
+        flecks_db=-6,
         drop_outs=drop_outs,
         speckle_mm=speckle_mm,
         seed=seed,
@@ -50,67 +51,69 @@ def fetus(
 
 
 def _sculpt() -> Clay:
-    clay = Clay().at((0, 0, 1.5))
-    _trunk(clay)
-    _head(clay.at((1, -1, 28), turn=(-2, 9, -16), scale=1.06))
-    # The left hand rests on the chest and the right one is raised beside the cheek.
-    clay.rope([(16, 7, -7), (28, -2, -20)], (7.2, 6), blend=3)
-    clay.rope([(28, -2, -20), (22, -12, -17), (16, -18, -14.5)], (5.8, 5.3, 3.8), blend=1.5)
-    _hand(clay.at((16, -18, -14.5), turn=(8, -68, 8)).mirrored())
-    clay.rope([(-16, 7, -7), (-30, -1, -16)], (7.2, 6), blend=3)
-    clay.rope([(-30, -1, -16), (-32, -9, -9), (-32, -14, -1)], (5.8, 5.3, 3.8), blend=1.5)
-    _hand(clay.at((-32, -14, -1), turn=(8, -4, 10)))
-    for side, lift in (clay, 0), (clay.mirrored(), 2):
-        knee, ankle = (27, -14, -35 + lift), (12, -21, -49 + lift)
-        side.rope([(10, 7, -41), knee], (11, 7.6), blend=3)
-        side.rope([knee, (21, -17, -42 + lift), ankle], (7, 6.6, 4.3), blend=1.5)
-        _foot(side.at(ankle, turn=(48, 22, 14)))
+    clay = Clay()
+    body = clay.at((0, 2, -6.5), scale=0.88)
+    _trunk(body)
+    _head(clay.at((2.5, 1, 25), turn=(-3, 8, -15), scale=1.22))
+    # The left hand rests on the belly and the right one waves.
+    body.rope([(16, 7, -8), (32, 3, -16)], (7.6, 6.4), blend=3)
+    body.rope([(32, 3, -16), (27, -8, -18), (19, -16, -19)], (6.2, 5.8, 4.6), blend=1.5)
+    _hand(body.at((19, -16, -19), turn=(0, 90, 188), scale=1.15).mirrored())
+    body.rope([(-16, 7, -8), (-34, 1, -19)], (7.6, 6.4), blend=3)
+    body.rope([(-34, 1, -19), (-38, -7, -14), (-40, -12, -7)], (6.2, 5.8, 4.6), blend=1.5)
+    _hand(body.at((-40, -12, -7), turn=(4, -12, 6), scale=1.3))
+    for side, lift in (body, 0), (body.mirrored(), 1):
+        knee, ankle = (29, -13, -39 + lift), (14, -22, -47 + lift)
+        side.rope([(10, 7, -42), knee], (11, 7.8), blend=3)
+        side.rope([knee, (22, -18, -43 + lift), ankle], (7.2, 6.8, 4.8), blend=1.5)
+        _foot(side.at(ankle, turn=(42, 20, 12), scale=1.1))
     return clay
 
 
 def _trunk(clay: Clay) -> None:
-    clay.egg((0, 7, -12), (18.5, 16, 16))
-    clay.egg((0, 3, -28), (20, 19, 18), blend=6)
-    clay.egg((0, 9, -39), (18, 15, 13), blend=5)
-    clay.rope([(0, 8, -4), (1, 5, 10)], 10.5, blend=4)
-    clay.egg((0, -16.6, -30), 1.8, blend=1.5, carve=True)  # navel
+    clay.egg((0, 7, -13), (19.5, 16, 15))
+    clay.egg((0, 3, -28), (21, 19.5, 18), blend=6)
+    clay.egg((0, 9, -40), (18, 15, 13), blend=5)
+    clay.rope([(0, 7, -4), (1, 4, 10)], 12, blend=4)
+    clay.egg((0, -17, -33), 2.4, blend=2, carve=True)  # navel
 
 
 def _head(head: Clay) -> None:
     sides = head, head.mirrored()
-    head.egg((0, 3, 5), (24.5, 27, 24.5), blend=2)
-    head.egg((0, -9, 7), (19, 17, 17), blend=4)  # forehead
+    head.egg((0, 2.5, 4.5), (24.5, 26.5, 24), blend=2)
+    head.egg((0, -9, 7), (19, 17, 16.5), blend=4)  # forehead
     head.egg((0, -8, -10), (19, 17, 16.5), blend=4)  # face
     for side in sides:
-        side.egg((9.8, -28, -2.4), (7.4, 5.6, 4.6), blend=4, turn=(0, 0, 18), carve=True)  # orbit
+        side.egg((10, -28, -3), (7.6, 5.6, 4.8), blend=4, turn=(0, 0, 18), carve=True)  # orbit
     for side in sides:
-        side.egg((10.6, -16.6, -13.6), (8.6, 8.6, 8), blend=3)  # cheek
-    head.egg((0, -21.5, -15), (6.5, 5, 5.5), blend=2)  # around the mouth
-    head.egg((0, -19.4, -23.6), (5.8, 5, 4), blend=3)  # chin
-    head.rope([(0, -23, -1.5), (0, -25.4, -5.6), (0, -28, -8.4)], (1.9, 2.1, 3), blend=2)  # nose
+        side.egg((10, -16.4, -13.6), (8.2, 8.4, 7.6), blend=3.5)  # cheek
+    head.egg((0, -21, -15.5), (6.5, 5, 5.5), blend=2.5)  # around the mouth
+    head.egg((0, -18.6, -23.2), (5.6, 5, 4), blend=4)  # chin
+    head.rope([(0, -22.6, -3), (0, -24.8, -6.4), (0, -27, -8.8)], (1.8, 2, 2.8), blend=2.2)  # nose
     for side in sides:
-        side.egg((3.2, -26, -9.8), (2.4, 2.4, 2), blend=1)  # wing of the nose
-        side.egg((9.8, -20, -3.2), (6, 5, 4), blend=1.2, turn=(0, 0, 16))  # eyelid
-        lashes = [(4.8, -23.8, -3.7), (7.2, -24.8, -4.9), (10.4, -24.7, -5.2), (13.4, -23.2, -4.6)]
-        side.rope([*lashes, (15.2, -21.2, -3.4)], (0.5, 0.9, 1, 0.9, 0.5), blend=0.8, carve=True)
-        upper_lip = [(0, -27.2, -15.3), (1.7, -27.1, -14.9), (5.8, -24.6, -16.2)]
-        side.rope(upper_lip, (1.6, 1.8, 1), blend=0.8)
-        ear = side.at((23.4, 0, -5.5), turn=(-12, 12, -34))
-        ear.egg((0.6, 1.5, 0), (2.6, 5.2, 7), blend=1.5)
-        ear.egg((3.2, 0.8, 0.2), (2.2, 3, 4.4), blend=1, carve=True)
-    head.egg((0, -25.6, -19), (4.2, 2.7, 2), blend=0.8)  # lower lip
-    smile = [(-6.6, -25.2, -16.2), (-3.4, -27.6, -17.1), (0, -28.4, -17.2)]
-    head.rope([*smile, (3.4, -27.6, -17.1), (6.6, -25.2, -16.2)], 0.8, blend=0.6, carve=True)
+        side.egg((2.7, -25.4, -10), (2.1, 2.1, 1.8), blend=1.2)  # wing of the nose
+        side.egg((10, -19.6, -3), (6, 5, 3.8), blend=1.8, turn=(0, 0, 16))  # eyelid
+        lashes = [(5, -23.9, -4.2), (7.4, -24, -5.4), (10.6, -23.6, -5.7), (13.6, -22.2, -5)]
+        side.rope([*lashes, (15.6, -20.4, -3.8)], (0.7, 1.2, 1.3, 1.2, 0.7), blend=1, carve=True)
+        upper_lip = [(0, -26.5, -15.4), (1.5, -26.4, -15.2), (5, -24.6, -16)]
+        side.rope(upper_lip, (1.5, 1.6, 1), blend=1.2)
+        ear = side.at((23.4, 0, -5.5), turn=(-12, 12, -30))
+        ear.egg((0.4, 1.5, 0), (3.2, 5.2, 6.8), blend=1.5)
+        ear.egg((3.6, 0.6, 0.2), (2.4, 3, 4.2), blend=1.2, carve=True)
+    head.egg((0, -24.8, -19), (3.8, 2.6, 1.8), blend=1.2)  # lower lip
+    smile = [(0, -27.2, -17.4), (3.2, -26.6, -17.1), (6.4, -25.4, -15.7)]
+    mouth = [(-x, y, z) for x, y, z in smile[:0:-1]] + smile
+    head.rope(mouth, (0.9, 1.05, 1.1, 1.05, 0.9), blend=0.8, carve=True)
 
 
 def _hand(hand: Clay) -> None:
     """From the wrist: the fingers point up, the palm faces forward and the thumb is at +x."""
-    hand.egg((0, 0, 4.6), (5.4, 3, 5.2), blend=2)
-    for across, length in (-3.9, 5), (-1.35, 6.6), (1.25, 7.2), (3.7, 6.4):
-        knuckle = (across, 0, 7.6)
-        middle = (across * 1.35, -0.5, 7.6 + 0.6 * length)
-        hand.rope([knuckle, middle, (across * 1.55, -2, 7.6 + length)], (1.65, 1.5, 1.35), 0.5)
-    hand.rope([(3.2, -0.6, 3), (6.8, -1.6, 5), (8.8, -2.2, 7.4)], (2.3, 1.8, 1.5), blend=1)
+    hand.egg((0, 0, 4.4), (5.4, 3.6, 5), blend=2)
+    for across, length in (-3.9, 4.4), (-1.35, 6), (1.25, 6.6), (3.7, 5.6):
+        knuckle = (across, 0, 7)
+        middle = (across * 1.4, -0.4, 7 + 0.6 * length)
+        hand.rope([knuckle, middle, (across * 1.7, -1.4, 7 + length)], (1.9, 1.7, 1.6), 0.5)
+    hand.rope([(3.2, -0.6, 2.6), (6.8, -1.4, 3.6), (9, -2, 5)], (2.5, 2, 1.8), blend=1)
 
 
 def _foot(foot: Clay) -> None:

@@ -87,7 +87,7 @@ def scan(
     structures: Sequence[Structure],
     *,
     background_db: float = 0.0,
-    flecks_db: float = 0.0,
+    flecks_db: float = -np.inf,
     drop_outs: np.ndarray | None = None,
     speckle_mm: float | None = None,
     seed: int = 0,
@@ -96,7 +96,7 @@ def scan(
 
     Args:
         background_db: Diffuse echo of what lies outside every structure.
-        flecks_db: How much stronger a few lone scatterers there are, like vernix in fluid.
+        flecks_db: Echo of a few lone scatterers there, like vernix in fluid.
         drop_outs: Signed millimetres to the places in which walls return no echo.
         speckle_mm: Length of a speckle along the beam; by default, about 1.7 voxels.
     """
@@ -109,11 +109,14 @@ def scan(
 
     def transmit(start: int, stop: int) -> None:
         random = np.random.default_rng([seed, start])
-        medium = np.full((stop - start, *beams.shape[1:]), _amplitude(background_db), np.float32)
-        flecks = random.integers(medium.size, size=int(_FLECK_SHARE * medium.size))
-        medium.flat[flecks] *= _amplitude(flecks_db)
-        bundle = [distance[start:stop] for distance in along_beams]
-        scatter, walls = _reflectivity(medium, structures, bundle, step)
+        shape = (stop - start, *beams.shape[1:])
+        scatter = np.full(shape, _amplitude(background_db), np.float32)
+        walls = np.zeros(shape, np.float32)
+        flecks = random.integers(walls.size, size=int(_FLECK_SHARE * walls.size))
+        walls.flat[flecks] = 8 * _amplitude(flecks_db)  # the point spread's peak is 1/8
+        _insert(
+            structures, [distance[start:stop] for distance in along_beams], step, scatter, walls
+        )
         if gaps is not None:
             walls *= np.clip(0.5 + gaps[start:stop] / (4 * step), 0, 1)
         # The receiver's noise passes the same band as the echo, so their powers add here.
@@ -153,26 +156,30 @@ def _amplitude(decibels: float) -> float:
     return 10 ** (decibels / 20)
 
 
-def _reflectivity(
-    medium: np.ndarray,
+def _insert(
     structures: Sequence[Structure],
     distances: Sequence[np.ndarray],
     step_mm: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Diffuse and mirror-like amplitudes that return to the probe, for a bundle of beams."""
-    scatter = medium.copy()
-    walls, loss = np.zeros((2, *medium.shape), np.float32)
+    scatter: np.ndarray,
+    walls: np.ndarray,
+) -> None:
+    """Put the structures into the diffuse and mirror-like amplitudes of a bundle of beams."""
+    loss = np.zeros_like(scatter)
     for structure, distance in zip(structures, distances, strict=True):
+        if distance.min() >= step_mm:
+            continue
         steps = distance / step_mm
         inside = np.clip(0.5 - steps, 0, 1)
         scatter += inside * (_amplitude(structure.scatter_db) - scatter)
         loss += inside * (structure.loss_db_per_mm - loss)
+        walls -= inside * walls
         if structure.wall_db is not None:
             facing = np.minimum(np.gradient(steps, axis=1) ** 2, 1)  # cos² of the incidence
             sheet = np.maximum(1 - np.abs(steps), 0) * _amplitude(structure.wall_db)
             walls += sheet * (_GRAZING_SHARE + (1 - _GRAZING_SHARE) * facing)
     surviving = np.exp(np.cumsum(loss, axis=1) * float(-step_mm * np.log(10) / 20))
-    return scatter * surviving, walls * surviving
+    scatter *= surviving
+    walls *= surviving
 
 
 def _point_spread(echoes: np.ndarray) -> np.ndarray:

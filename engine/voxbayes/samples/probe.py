@@ -142,8 +142,12 @@ def _remap_last(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np
     result = np.zeros((len(values), *rows.shape), np.float32)
 
     def fill(start: int, stop: int) -> None:
+        part = planes[start:stop]
+        if (lowest := part.min()) == part.max():  # as most of a small structure's distances are
+            result[start:stop] = lowest
+            return
         for index, weight in corners:
-            result[start:stop] += planes[start:stop].take(index, 1, mode="wrap") * weight
+            result[start:stop] += part.take(index, 1, mode="wrap") * weight
 
     over_slabs(fill, len(result), 4)
     return result
