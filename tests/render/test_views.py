@@ -82,6 +82,23 @@ def test_the_projection_is_the_greatest_value_on_each_ray(stage):
     assert shown == pytest.approx([200, 120], abs=3)
 
 
+def test_dark_vessels_are_projected_by_their_least_value(stage, rods):
+    dark = replace(rods.vessels, polarity="dark")
+    study = Study(volume=Volume(300 - rods.volume.voxels, rods.grid), vessels=dark)
+    pixels = draw(stage, study, showing("mip"))
+    assert (lit(stage, pixels, (0, 0, 0)), lit(stage, pixels, (17, 0, 0))) == (True, False)
+    assert stage.picture.panes[0].title.startswith("Minimum")
+
+
+def test_only_the_walls_of_bright_things_show_in_an_angiogram(stage, study):
+    head = Volume(
+        study.volume.voxels + 9 * ball(study.grid, 4).voxels, study.grid, modality="angiography"
+    )
+    for radius, shown in ((RADIUS, False), (4, True)):
+        walls = Study(volume=head, boundaries=sphere(study.grid, radius))
+        assert lit(stage, draw(stage, walls, looking(bright_only=True)), (0, 0, 0)) == shown
+
+
 def test_the_edge_of_the_scanned_region_is_no_wall(stage):
     grid = oblique_grid()
     inside = ball(grid).voxels > 120

@@ -94,8 +94,6 @@ def roll(camera: Camera, clockwise_degrees: float) -> Camera:
 
 
 def zoom(camera: Camera, factor: float) -> Camera:
-    """Magnify by `factor`, within the range that single-precision rays can draw."""
-    factor = float(np.clip(factor, max(camera.span) / 1e6, min(camera.span) / 1e-3))
     return replace(camera, span=(camera.span[0] / factor, camera.span[1] / factor))
 
 

@@ -178,6 +178,7 @@ def _depth_range(content: Content, camera: Camera) -> tuple[float, float]:
     grids = [content.cast and content.cast.packed.field.grid, content.flat and content.flat.grid]
     clouds = [box_corners(grid, None) for grid in grids if grid]
     clouds += [mesh.corners for mesh in content.meshes]
-    depths = (np.vstack([*clouds, camera.focus]) - camera.focus) @ camera.forward
-    margin = 0.05 * (np.ptp(depths) + max(camera.span))
+    points = np.vstack(clouds)
+    depths = (points - camera.focus) @ camera.forward if len(points) else np.zeros(1)
+    margin = 0.05 * np.ptp(points, axis=0).max() if len(points) else 1.0
     return depths.min() - margin, depths.max() + margin

@@ -82,6 +82,8 @@ def render_image(
         scene, study = open_input(source, **reading)
         drawable.result()
 
+    if study.volume is None and (samples, seed, sensitivity) != (None, None, None):
+        raise VoxbayesError("A result folder cannot be estimated again. Give the scan itself.")
     scene_file = source if isinstance(source, str | os.PathLike) and is_scene_file(source) else None
     scene = replace(
         scene,

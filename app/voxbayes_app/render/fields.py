@@ -66,7 +66,7 @@ def pack_intensity(
     threshold: Callable[[np.ndarray], float] | None = None,
     stride: int = 1,
 ) -> Field:
-    """The scan's values, between two of their percentiles.
+    """The scan's values, from one of their percentiles to another, which may be lower.
 
     With `threshold`, one end moves in until what that finds in the values lies half-way up.
     A `stride` keeps only every so many voxels.
@@ -76,8 +76,9 @@ def pack_intensity(
     grid = replace(grid, shape=voxels.shape, spacing=grid.spacing * stride)
     sample = _sample(voxels, inside).astype(np.float64)
     low, high = (float(limit) for limit in np.percentile(sample, percentiles))
-    if high <= low:  # nearly all background
-        low, high = float(voxels.min()), float(voxels.max())
+    falling = percentiles[0] > percentiles[1]
+    if high == low:  # nearly all background
+        low, high = sorted((float(voxels.min()), float(voxels.max())), reverse=falling)
     if threshold is not None and low < (middle := threshold(sample)):
         reach = max(min(middle - low, high - middle), 0.1 * (high - low))
         low, high = middle - reach, middle + reach
@@ -86,7 +87,7 @@ def pack_intensity(
     def fill(start: int, stop: int) -> None:
         shifted = np.subtract(voxels[start:stop], low, dtype=np.float32)
         values[start:stop] = as_bytes(shifted / ((high - low) or 1))
-        if threshold is not None:
+        if threshold is not None or falling:
             values[start:stop] *= inside[start:stop]
 
     over_slabs(fill, len(values), _SLAB)

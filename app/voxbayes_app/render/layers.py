@@ -82,7 +82,7 @@ def field_of(study: Study, scene: Scene, view: View) -> Field:
         return study.cached(
             view, None, lambda: fields.pack_gradient(study.scan, study.region, smoothing)
         )
-    return study.cached(view, None, lambda: _intensity(study, view))
+    return study.cached(view, study.has_dark_vessels, lambda: _intensity(study, view))
 
 
 def cast_of(study: Study, scene: Scene, view: View, look: Look, rough: bool = False) -> Cast:
@@ -133,8 +133,8 @@ def _intensity(study: Study, view: View, stride: int = 1) -> Field:
     if study.grid.ndim == 2:
         return fields.pack_intensity(study.scan, study.scan.scanned, (0.1, 99.8))
     pack = partial(fields.pack_intensity, study.scan, study.region, stride=stride)
-    if view == "mip":
-        return pack((50, 99.98))  # nearly every ray meets something above the median
+    if view == "mip":  # nearly every ray meets something beyond the median
+        return pack((50, 0.02 if study.has_dark_vessels else 99.98))
     if study.modality == "angiography":
         return pack((0.1, 99.98), vessel_threshold)
     return pack((0.1, 99.8), echo_threshold)
@@ -151,7 +151,8 @@ def shown_sites(study: Study, scene: Scene, least: float) -> np.ndarray:
     result = study.boundaries
     assert result is not None
     chosen = result.site_mean > least if scene.draw is None else result.site_draw(scene.draw)
-    if scene.look.bright_only and study.volume is not None and study.grid.ndim == 3:
+    possible = study.volume is not None and study.grid.ndim == 3 and not study.has_dark_vessels
+    if scene.look.bright_only and possible:
         intensity = field_of(study, scene, "intensity")
         chosen &= study.cached(
             "bright", result, lambda: fields.beside_bright(result, intensity, _BRIGHT)
@@ -166,7 +167,13 @@ def _sheets(study: Study, scene: Scene) -> Field:
     with_disagreement = look.colour_by == "disagreement"
     sheets = study.cached(
         "posterior",
-        (result, cut_off, scene.draw, look.bright_only, with_disagreement),
+        (
+            result,
+            cut_off,
+            scene.draw,
+            look.bright_only and not study.has_dark_vessels,
+            with_disagreement,
+        ),
         lambda: fields.pack_sheets(result, shown_sites(study, scene, cut_off), with_disagreement),
     )
     if look.normals == "posterior" or study.grid.ndim == 2:

@@ -142,6 +142,8 @@ def _pane(study: Study, scene: Scene, view: View) -> Pane:
         title += ": no vessels found"
     if view == "mip" and content.flat:
         title = VIEW_TITLES["intensity"]
+    elif view == "mip" and study.has_dark_vessels:
+        title = "Minimum-intensity projection, inverted"
     return Pane(view, title, content, tuple(filter(None, legends)))
 
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.output import AnyPath, check_target
+from voxbayes.io.output import AnyPath
 from voxbayes.io.reading import SAMPLE_PREFIX
 from voxbayes_app.render.stored import read_record, write_record
 from voxbayes_app.render.study import Study, load_result, save_result
-from voxbayes_app.scene import Estimation, Job, Scene, Tracing
+from voxbayes_app.render.targets import check_export
+from voxbayes_app.scene import SCENE_SUFFIX, Estimation, Job, Scene, Tracing
 
 _KIND = "scene"
 _RESULT_NAME = re.compile(r"(boundaries|vessels)-[0-9a-f]{16}")
@@ -48,8 +49,8 @@ def save_scene(
     path, source = Path(path).expanduser().absolute(), scene.source
     if source.path is None:
         raise VoxbayesError("A scene refers to its scan's file, so save the array first.")
-    check_target(path, overwrite=overwrite, inputs=[source.path])
-    home = path.with_name(f"{path.name}.results")
+    check_export(path, (SCENE_SUFFIX, ".json"), scene, overwrite)
+    home = _results_home(path)
     earlier = _earlier(path, home)
     kept = {
         (result.job, result.frame): result
@@ -92,15 +93,16 @@ def read_scene(path: Path) -> Scene:
 def with_kept_results(study: Study, path: Path) -> Study:
     """Add the results that a scene file kept for this frame, if they are still of this scan."""
     record = read_record(path, _KIND, SceneFile)
+    home = _results_home(path.resolve())
+    if not home.exists():  # the file was renamed or copied, and its folder was not
+        home = home.parent / record.results_folder
     for kept in record.results:
         if kept.frame != study.source.frame or study.volume is None:
             continue
         try:
             if kept.scan != _digest(study):
                 raise VoxbayesError("The scan is not the one that they came from.")
-            result = load_result(
-                kept.job, path.resolve().parent / record.results_folder / kept.folder
-            )
+            result = load_result(kept.job, home / kept.folder)
         except VoxbayesError as error:
             note = f"The saved {kept.job} cannot be used, and must be computed again. {error}"
             study = replace(study, notes=(*study.notes, note))
@@ -110,6 +112,10 @@ def with_kept_results(study: Study, path: Path) -> Study:
         else:
             study = study.with_vessels(result, kept.tracing)
     return study
+
+
+def _results_home(path: Path) -> Path:
+    return path.with_name(f"{path.name}.results")
 
 
 def _earlier(path: Path, home: Path) -> SceneFile:

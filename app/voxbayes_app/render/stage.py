@@ -153,7 +153,7 @@ class Stage:
         camera, size = self.camera, self.pane_size
         turn = 200 / min(size)  # degrees for each pixel
         if mode == "zoom":
-            self.camera = cameras.zoom(camera, 2 ** (-dy * turn / 60))
+            self.camera = self._zoomed(2 ** float(np.clip(-dy * turn / 60, -20, 20)))
         elif mode == "roll":
             self.camera = cameras.roll(camera, dx * turn)
         elif mode == "orbit" and not (self.picture and self.picture.grid.ndim == 2):
@@ -166,10 +166,18 @@ class Stage:
     def zoom_at(self, x: float, y: float, factor: float) -> Camera:
         """Magnify, keeping still what lies under a position."""
         anchor = np.array(self.point_at(x, y))
-        self.camera = cameras.zoom(self.camera, factor)
+        self.camera = self._zoomed(factor)
         focus = self.camera.focus + anchor - self.point_at(x, y)
         self.camera = replace(self.camera, focus=as_vector(focus))
         return self.camera
+
+    def _zoomed(self, factor: float) -> Camera:
+        """No closer than a few voxels to the pane, and no further than a speck."""
+        if self.picture is not None:
+            grid, span = self.picture.grid, max(self.camera.span)
+            least, most = 4 * grid.spacing.min(), 30 * (grid.spacing * grid.shape).max()
+            factor = float(np.clip(factor, min(1, span / most), max(1, span / least)))
+        return cameras.zoom(self.camera, factor)
 
     def _unproject(self, positions: ArrayLike, pane: int) -> np.ndarray:
         inside = np.asarray(positions, float) - self.pane_rects[pane][:2]

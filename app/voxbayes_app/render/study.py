@@ -93,6 +93,10 @@ class Study:
         return self.cached("modality", None, lambda: guess_modality(self.scan))
 
     @property
+    def has_dark_vessels(self) -> bool:
+        return self.vessels is not None and self.vessels.polarity == "dark"
+
+    @property
     def region(self) -> np.ndarray:
         """Where the scan holds measurements."""
         from voxbayes.boundaries.region import scanned_region

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from voxbayes.kernels import kernel
+from voxbayes.kernels import inlined, kernel
 
 SHEET_REACH = 2.0
 """Voxels from a sheet to where its closeness falls to zero; raycast.frag depends on it."""
@@ -11,7 +11,7 @@ _SUPPORT = 2.4
 _ONE = np.float32(1)
 
 
-@kernel
+@inlined
 def _store_normal(x: float, y: float, z: float, texel: np.ndarray) -> None:
     """Two bytes for an axis: its upper half, projected on an octahedron and turned by 45°."""
     scale = 127.0 / (abs(x) + abs(y) + abs(z) + 1e-30)
