@@ -202,7 +202,7 @@ class Look:
         background: Red, green and blue, from 0 to 1.
     """
 
-    probability: Curve = ((0.0, 0.0), (0.3, 0.0), (0.6, 0.7), (0.9, 1.0), (1.0, 1.0))
+    probability: Curve = ((0.0, 0.0), (0.35, 0.0), (0.55, 0.35), (0.85, 1.0), (1.0, 1.0))
     gradient: Curve = ((0.0, 0.0), (0.45, 0.0), (0.75, 0.8), (1.0, 1.0))
     intensity: Curve = ((0.0, 0.0), (0.45, 0.0), (1.0, 0.9))
     reconstruction: Curve = ((0.0, 0.0), (0.15, 0.0), (0.4, 0.8), (1.0, 1.0))

@@ -17,8 +17,8 @@ from voxbayes_app.render.opengl import REMEDY, opengl_driver
 _REINSTALL = "Install voxbayes again in a fresh virtual environment: pip install ."
 _WINDOW_PACKAGES = (
     "On Debian or Ubuntu: sudo apt install libgl1 libglib2.0-0 libfontconfig1 libdbus-1-3 "
-    "libx11-xcb1 libxkbcommon-x11-0 libxcb-{icccm4,image0,keysyms1,randr0,render-util0,shape0,"
-    "xfixes0,xinerama0,xkb1}"
+    "libx11-xcb1 libxcursor1 libxkbcommon-x11-0 libxcb-{icccm4,image0,keysyms1,randr0,"
+    "render-util0,shape0,xfixes0,xinerama0,xkb1}"
 )
 _SOFTWARE = re.compile("llvmpipe|softpipe|swrast|software|basic render", re.IGNORECASE)
 

@@ -155,7 +155,7 @@ void add(inout Gathered ray, float alpha, vec3 colour, vec3 normal, vec2 light, 
 #ifdef SHEETS
   float leading = weight * weight * weight * weight;
 #else
-  float leading = min(ray.alpha + weight, 0.4) - min(ray.alpha, 0.4);
+  float leading = clamp(ray.alpha + weight, 0.3, 0.5) - clamp(ray.alpha, 0.3, 0.5) + 0.002 * weight;
 #endif
   ray.chief += leading * vec4(normal, t);
   ray.chiefWeight += leading;
