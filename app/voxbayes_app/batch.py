@@ -3,13 +3,13 @@
 import hashlib
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.output import check_target, staged_file
@@ -23,25 +23,15 @@ from voxbayes_app.options import Reading, Sharing
 from voxbayes_app.summary import Summary
 from voxbayes_app.workers import cluster_executor, isolated, local_executor
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 RECEIPTS = ".receipts"
 RECEIPT_VERSION = 1
 _PROCESS_BYTES = 400e6
 """What a worker holds before it opens a scan."""
-_SUMMARY_SECONDS = 2.0
 _CLUSTER_BACKLOG = 2000
 """Tasks handed to a cluster at a time; it decides for itself how many of them run."""
-
-
-@dataclass(frozen=True)
-class Tally:
-    done: int
-    skipped: int
-    failed: int
-    summary: Path
-
-    def __str__(self) -> str:
-        counts = f"{self.done} done, {self.skipped} already complete, {self.failed} failed"
-        return f"{counts}. See {self.summary}"
 
 
 @dataclass(frozen=True)
@@ -64,90 +54,85 @@ def run_batch(
     sharing: Sharing,
     progress: Progress | None = None,
     report: Callable[[str], None] = lambda line: None,
-) -> Tally:
+) -> Summary:
     """Make every output that `folder` lacks. `report` gets one line for each, and each failure."""
     folder = folder.expanduser().absolute()
     reading.keywords()  # options that do not go together are refused once, not for every scan
     check_target(folder / RECEIPTS, overwrite=True, folder=True)
-    summary, statuses = Summary(folder, sharing.overwrite), Counter[str]()
-    sources = list(dict.fromkeys(absolute(source) for source in sources))
-    cores, written = thread_count(), monotonic()
+    summary, cores = Summary(folder, sharing.overwrite), thread_count()
 
-    def enter(source: str, status: str, **cells: Any) -> None:
-        nonlocal written
-        summary.put(input=source, job=job.name, status=status, **cells)
-        statuses[status] += 1
-        frame = f", frame {cells['frame']}" if "-frame-" in cells.get("output", "") else ""
-        report(f"{status}: {source}{frame}. {cells['message']}".strip())
-        if monotonic() - written > _SUMMARY_SECONDS:
-            summary.write()
-            written = monotonic()
+    def enter(label: str, **cells: Any) -> None:
+        summary.put(job=job.name, **cells)
+        report(f"{cells['status']}: {label}. {cells['message']}".strip())
 
-    limit = sharing.workers or max(1, cores // (sharing.threads or 1))
-    place = cluster_executor(sharing.scheduler) if sharing.scheduler else local_executor(limit)
-    with place as executor:
-        if sharing.scheduler and not sharing.workers:
-            limit = _CLUSTER_BACKLOG
-        try:
-            tasks: list[Task] = []
-            plans = [(job, source, reading, folder, sharing) for source in sources]
-            for plan, future in _finished(executor, limit, 1, _plan, plans):
-                try:
-                    tasks += future.result()
-                except Exception as error:
-                    enter(plan[1], "failed", message=_message(error))
-            tasks.sort(key=lambda task: -task.memory)  # so that no long one is left to run alone
+    if sharing.scheduler:
+        limit, place = sharing.workers or _CLUSTER_BACKLOG, cluster_executor(sharing.scheduler)
+    else:
+        limit = sharing.workers or max(1, cores // (sharing.threads or 1))
+        place = local_executor(limit)
+    with place as executor, summary:
+        tasks: list[Task] = []
+        plan = partial(_plan, job, reading, folder, sharing)
+        distinct = list(dict.fromkeys(map(absolute, sources)))
+        for source, planned, failure in _finished(executor, limit, 1, plan, distinct):
+            tasks += planned or []
+            if failure:
+                enter(source, input=source, **failure)
+        tasks.sort(key=lambda task: -task.memory)  # so that no long one is left to run alone
 
-            if not (sharing.scheduler or sharing.workers) and tasks:
-                limit = min(limit, int(available_bytes() / (tasks[0].memory + _PROCESS_BYTES)))
-            limit = max(1, min(limit, len(tasks)))
-            # A Dask worker takes one task for each of its cores.
-            threads = sharing.threads or (1 if sharing.scheduler else max(1, cores // limit))
-            finished = _finished(executor, limit, threads, _make, [(task,) for task in tasks])
-            for number, ((task,), future) in enumerate(finished, 1):
-                try:
-                    cells = future.result()
-                except Exception as error:
-                    cells = {"status": "failed", "message": _message(error)}
-                enter(task.source, frame=task.reading.frame or 0, output=task.target.name, **cells)
-                if progress is not None:
-                    progress(f"{number} of {len(tasks)}", number / len(tasks))
-        finally:
-            if statuses:
-                summary.write()
-    return Tally(statuses["done"], statuses["skipped"], statuses["failed"], summary.path)
+        limit, threads = _share_out(tasks, limit, cores, sharing)
+        made = _finished(executor, limit, threads, _make, tasks)
+        for number, (task, cells, failure) in enumerate(made, 1):
+            source, frame = task.source, task.reading.frame
+            label = source if frame is None else f"{source}, frame {frame}"
+            row = {"input": source, "frame": frame or 0, "output": task.target.name}
+            enter(label, **row, **cells or failure)
+            if progress is not None:
+                progress(f"{number} of {len(tasks)}", number / len(tasks))
+    return summary
+
+
+def _share_out(tasks: list[Task], limit: int, cores: int, sharing: Sharing) -> tuple[int, int]:
+    """How many tasks run at a time, and on how many cores each. The largest task is the first."""
+    if sharing.scheduler:
+        return limit, sharing.threads or 1  # a Dask worker takes one task for each of its cores
+    if tasks and not sharing.workers:
+        limit = min(limit, int(available_bytes() / (tasks[0].memory + _PROCESS_BYTES)))
+    limit = max(1, min(limit, len(tasks)))
+    return limit, sharing.threads or max(1, cores // limit)
 
 
 def _finished(
-    executor: Executor, limit: int, threads: int, function: Callable, calls: Sequence[tuple]
-) -> Iterator[tuple[tuple, Future]]:
-    """Each call with its future as it ends, with at most `limit` running.
+    executor: Executor,
+    limit: int,
+    threads: int,
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+) -> Iterator[tuple[Item, Result | None, dict[str, str]]]:
+    """Each item as it ends, with its result or the cells of its failure; `limit` run at a time.
 
-    A call whose process died gets one more try, since the cause may have lain elsewhere.
+    An item whose process died gets one more try, since the cause may have lain elsewhere.
     """
-    waiting = [(call, True) for call in reversed(calls)]
-    running: dict[Future, tuple[tuple, bool]] = {}
+    waiting = [(item, True) for item in reversed(items)]
+    running: dict[Future, tuple[Item, bool]] = {}
     while waiting or running:
         while waiting and len(running) < limit:
             entry = waiting.pop()
-            running[executor.submit(isolated, threads, function, *entry[0])] = entry
+            running[executor.submit(isolated, threads, partial(function, entry[0]))] = entry
         for future in wait(running, return_when=FIRST_COMPLETED).done:
-            call, first_try = running.pop(future)
+            item, first_try = running.pop(future)
             if future.cancelled():
                 raise VoxbayesError("The cluster has gone. The same command carries on from here.")
-            if first_try and isinstance(future.exception(), CrashError):
-                waiting.append((call, False))
+            if (error := future.exception()) is None:
+                yield item, future.result(), {}
+            elif first_try and isinstance(error, CrashError):
+                waiting.append((item, False))
             else:
-                yield call, future
+                text = str(error) if isinstance(error, VoxbayesError) else f"Not run: {error!r}"
+                yield item, None, {"status": "failed", "message": " ".join(text.split())}
 
 
-def _message(error: Exception) -> str:
-    """Only the cluster itself raises anything but a refusal."""
-    text = str(error) if isinstance(error, VoxbayesError) else f"The cluster failed: {error!r}"
-    return " ".join(text.split())
-
-
-def _plan(job: Job, source: str, reading: Reading, folder: Path, sharing: Sharing) -> list[Task]:
+def _plan(job: Job, reading: Reading, folder: Path, sharing: Sharing, source: str) -> list[Task]:
     """On a worker: one task for each frame of an input."""
     scan = Input(source, reading)
     # File and folder names often hold the patient's, so an output is named by a hash.

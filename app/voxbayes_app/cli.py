@@ -210,10 +210,10 @@ def _run_batch(
     from voxbayes_app.batch import run_batch
 
     with terminal.progress_bar() as progress:
-        tally = run_batch(job, sources, folder, reading, sharing, progress, terminal.say)
-    if tally.failed:
-        raise VoxbayesError(str(tally))
-    print(tally)
+        summary = run_batch(job, sources, folder, reading, sharing, progress, terminal.say)
+    if summary.statuses["failed"]:
+        raise VoxbayesError(str(summary))
+    print(summary)
 
 
 class _Parser(ArgumentParser):

@@ -12,14 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress
 from voxbayes_app.options import Drawing, Estimating, Fitting, Reading
-from voxbayes_app.scene import SCENE_SUFFIX
 
 if TYPE_CHECKING:
     from voxbayes.io import Description
     from voxbayes.vessels import Vessels
     from voxbayes.volume import Volume
-
-SAMPLE_PREFIX = "sample:"
 
 
 @dataclass(frozen=True)
@@ -31,13 +28,17 @@ class Input:
 
     @property
     def is_sample(self) -> bool:
+        from voxbayes.io.reading import SAMPLE_PREFIX
+
         return self.source.startswith(SAMPLE_PREFIX)
 
     @property
     def saved(self) -> Path | None:
         """The scene file or the result folder's record, where the input is one of those."""
-        path = Path(self.source)
-        record = path if path.suffix.lower() == SCENE_SUFFIX else path / "run.json"
+        from voxbayes.io.run_record import FILE_NAME
+        from voxbayes_app.render import is_scene_file
+
+        record = Path(self.source, "" if is_scene_file(self.source) else FILE_NAME)
         return record if record.is_file() else None
 
     @cached_property
@@ -100,11 +101,9 @@ class BoundariesJob:
     def run(self, scan: Input, target: Path, overwrite: bool, progress: Progress | None) -> Outcome:
         from voxbayes.boundaries import estimate_boundaries
         from voxbayes.boundaries.store import save_boundaries
-        from voxbayes.io.output import check_target
 
         inputs = [scan.source]
-        check_target(target, overwrite=overwrite, inputs=inputs, folder=True)
-        require_memory(self.memory_needed(scan.shape), "Estimating these boundaries")
+        _refuse_before_reading(self, scan, target, overwrite, inputs)
         result = estimate_boundaries(scan.volume, progress=progress, **self.estimating.keywords())
         _report_writing(progress)
         save_boundaries(result, target, overwrite=overwrite, inputs=inputs)
@@ -133,14 +132,12 @@ class VesselsJob:
         return memory_needed(shape)
 
     def run(self, scan: Input, target: Path, overwrite: bool, progress: Progress | None) -> Outcome:
-        from voxbayes.io.output import check_target
         from voxbayes.vessels import fit_vessels
         from voxbayes.vessels.store import save_vessels
 
         mask = self._mask(scan)
         inputs = [scan.source, *([mask.source] if mask else [])]
-        check_target(target, overwrite=overwrite, inputs=inputs, folder=True)
-        require_memory(self.memory_needed(scan.shape), "Fitting these vessels")
+        _refuse_before_reading(self, scan, target, overwrite, inputs)
         result = fit_vessels(
             scan.volume,
             polarity=self.fitting.polarity,
@@ -216,6 +213,15 @@ def absolute(source: str) -> str:
         return source
     path = Path(source).expanduser()
     return str(path.parent.resolve() / path.name)  # a link's own name may tell its format
+
+
+def _refuse_before_reading(
+    job: Job, scan: Input, target: Path, overwrite: bool, inputs: list[str]
+) -> None:
+    from voxbayes.io.output import check_target
+
+    check_target(target, overwrite=overwrite, inputs=inputs, folder=True)
+    require_memory(job.memory_needed(scan.shape), f"Finding the {job.name} in this scan")
 
 
 def _at_block_size(result: "Vessels", wanted: float) -> "Vessels":

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.progress import Progress
@@ -24,15 +24,15 @@ _children: set[Child] = set()
 _idle: SimpleQueue[Child] = SimpleQueue()
 
 
-def isolated(threads: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """`function(*arguments)` in a child process that uses `threads` cores.
+def isolated(threads: int, function: Callable[[], Result]) -> Result:
+    """`function()` in a child process that uses `threads` cores.
 
     Raises:
         VoxbayesError: With the message of whatever the function raised, or of the child's death.
     """
     child = _take_child()
     try:
-        call = partial(_in_child, threads, partial(function, *arguments))
+        call = partial(_in_child, threads, function)
         return child.call(call, lambda *_: terminal.announce_compilation())
     finally:
         _idle.put(child)

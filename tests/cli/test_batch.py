@@ -170,7 +170,7 @@ def test_a_cluster_finishes_the_batch_though_a_worker_is_killed_midway(command, 
         worker, child = map(int, str(marker.readlink()).split())
         assert worker in [nanny.pid for nanny in cluster.workers.values()]
         os.kill(worker, signal.SIGKILL)
-        assert batch.result(timeout=240).failed == 0
+        assert batch.result(timeout=240).statuses["failed"] == 0
         wait_until(lambda: has_ended(child))
         rerun = command(
             "batch boundaries -o out --samples 8 --scheduler", sharing.scheduler, *scans
@@ -199,9 +199,8 @@ def test_a_strangers_summary_is_not_overwritten(command):
 def test_columns_that_the_user_added_survive_a_rerun(tmp_path):
     header = "\ufeffinput,frame,job,status,output,seconds,message,branches,group\n"
     (tmp_path / "summary.csv").write_text(header + "/a,0,vessels,done,x,1,,7,control\n", "utf-8")
-    table = Summary(tmp_path, overwrite=False)
-    table.put(input="/a", frame=0, job="vessels", output="x", status="failed")
-    table.write()
+    with Summary(tmp_path, overwrite=False) as table:
+        table.put(input="/a", frame=0, job="vessels", output="x", status="failed")
     (row,) = summary(tmp_path)
     assert (row["status"], row["group"], row.get("branches")) == ("failed", "control", None)
 
@@ -209,9 +208,8 @@ def test_columns_that_the_user_added_survive_a_rerun(tmp_path):
 @given(st.text(st.sampled_from("=+-@\t\r\n \"',;a1é")))
 def test_text_in_the_summary_stays_text(tmp_path_factory, text):
     folder = tmp_path_factory.mktemp("summary")
-    table = Summary(folder, overwrite=False)
-    table.put(input=text, job="vessels", message=text)
-    table.write()
+    with Summary(folder, overwrite=False) as table:
+        table.put(input=text, job="vessels", message=text)
     (row,) = summary(folder)
     for cell in row["input"], row["message"]:
         assert cell in (text, f"'{text}")

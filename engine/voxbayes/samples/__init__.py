@@ -1,7 +1,5 @@
 """Simulated scans with their true answers."""
 
-from importlib import import_module
-
 from voxbayes.errors import VoxbayesError
 from voxbayes.samples.baby import fetus
 from voxbayes.samples.echo import EchoSample
@@ -18,5 +16,7 @@ def sample_volume(name: str) -> Volume:
         known = ", ".join(f"sample:{known}" for known in NAMES)
         raise VoxbayesError(f"There is no sample:{name}. The samples are {known}.")
     if name == "angiogram":
-        return import_module("voxbayes.samples.angiogram").angiogram().volume
+        from voxbayes.samples.angiogram import angiogram  # the others need not wait for SciPy
+
+        return angiogram().volume
     return {"fetus": fetus, "organ": organ}[name]().volume
