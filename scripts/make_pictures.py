@@ -24,7 +24,7 @@ from voxbayes_app.scene import Export
 
 ASSETS = Path(__file__).resolve().parents[1] / "assets"
 WINDOW_SIZE = (1280, 760)
-COMPARISON_SIZE = (1400, 760)
+COMPARISON_SIZE = (1280, 700)
 
 
 def rest(window: Window) -> None:
@@ -47,17 +47,18 @@ def open_sample(window: Window, name: str) -> None:
 
 
 def fetus_pictures(window: Window) -> None:
-    workspace, stage = window.workspace, window.viewport
+    workspace, viewport = window.workspace, window.viewport
     open_sample(window, "fetus")
     figure = replace(workspace.scene, export=Export(COMPARISON_SIZE))
-    render.save_image(workspace.study, figure, ASSETS / "comparison.png", overwrite=True)
-    Image.open(ASSETS / "comparison.png").save(ASSETS / "comparison.png", optimize=True)
+    drawn = Image.fromarray(render.draw_image(workspace.study, figure))
+    palette = drawn.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=8)  # halves the file
+    drawn.quantize(palette=palette).save(ASSETS / "comparison.png", optimize=True)
 
-    width, height = stage.stage.pane_size
-    workspace.set("slices.cursor", stage.stage.pick(0.5 * width, 0.3 * height).point)
+    width, height = viewport.stage.pane_size
+    workspace.set("slices.cursor", viewport.stage.pick(0.5 * width, 0.3 * height).point)
     photograph(window, "window")
 
-    options = PictureOptions(stage, "Export Picture", movie=False)
+    options = PictureOptions(viewport, "Export Picture", movie=False)
     options.show()
     QTest.qWait(100)
     photograph(window, "export", options)
@@ -67,7 +68,6 @@ def fetus_pictures(window: Window) -> None:
     window.tabs.setCurrentWidget(window.look)
     window.split(4)
     workspace.set("look.colour_by", "normal_deviation")
-    workspace.set("look.colour_map", "viridis")
     photograph(window, "looks")
 
 
@@ -75,6 +75,7 @@ def organ_picture(window: Window) -> None:
     open_sample(window, "organ")
     window.tabs.setCurrentWidget(window.cut)
     window.cut.clip.click()
+    window.cut.depth.setValue(round(0.6 * window.cut.depth.maximum()))
     workspace = window.workspace
     workspace.set("camera", render.orbit(workspace.picture.camera, 25, -15))
     photograph(window, "cutting")

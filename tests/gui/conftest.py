@@ -1,12 +1,10 @@
 """A real window, a user to work it, and small scans whose shape is known."""
 
-import shutil
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QEvent, QSettings, QTimer
 from scipy.spatial.transform import Rotation
 
 import voxbayes
@@ -28,6 +26,7 @@ def themed(qapp):
 def new_user(qtbot, qapp, themed, tmp_path, monkeypatch):
     """Starts windows, and fails the test if a thread, a timer or a dialog is left over."""
     monkeypatch.chdir(tmp_path)
+    QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(tmp_path))
     users = []
 
     def start():
@@ -46,8 +45,6 @@ def new_user(qtbot, qapp, themed, tmp_path, monkeypatch):
     timers = [t for u in users for t in u.window.findChildren(QTimer) if t.isActive()]
     threads = [thread for thread in threading.enumerate() if thread.name.startswith("lane")]
     for user in users:
-        shutil.rmtree(Path(user.window.settings.fileName()).parent, ignore_errors=True)
-        user.window.settings.clear()
         user.window.deleteLater()
     qapp.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     assert not timers and not threads

@@ -1,7 +1,7 @@
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from qtpy.QtWidgets import QDoubleSpinBox, QListWidget, QPushButton, QSpinBox
+from qtpy.QtWidgets import QDoubleSpinBox, QListWidget, QSpinBox
 
 import voxbayes
 from gui.user import RIGHT, name_file, press
@@ -33,9 +33,12 @@ def test_the_transfer_function_and_presets_change_the_picture(user, ball):
         dialog.accept()
 
     user.answers.append(name)
-    next(b for b in panel.findChildren(QPushButton) if b.text() == "Save…").click()
+    press("Save…")(panel)
     assert panel.presets.currentText() == "Clear <b>"
     assert render.presets()["Clear <b>"] == user.scene.look
+    user.answers.append(press("Delete"))
+    press("Delete")(panel)
+    assert "Clear <b>" not in render.presets()
     panel.presets.textActivated.emit(panel.presets.itemText(0))
     user.rest()
     assert np.array_equal(user.sees(), first)

@@ -16,7 +16,7 @@ from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import Box, Cuts, Plane
 
 DEPTH_STEPS = 400
-FIRST_DEPTH = 0.4
+FIRST_DEPTH = 0.5
 
 
 class CutPanel(Panel):

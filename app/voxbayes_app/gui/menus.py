@@ -37,6 +37,7 @@ TOOLBAR = (
     ("turn", "ruler", "erase", "light"),
     ("play_draws", "normals"),
 )
+ROOMY_TOOLBAR = 1120
 ICON_ONLY = ("one", "two", "four")
 
 
@@ -361,8 +362,17 @@ class Menus:
                 made = bar.widgetForAction(self.actions[name])
                 made.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
                 if name in ICON_ONLY:
-                    made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonIconOnly)
+                    self.actions[name].setPriority(QAction.Priority.LowPriority)
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         bar.addWidget(gap)
         bar.addAction(self.actions["picture"])
+
+    def fit_toolbar(self, width: int) -> None:
+        """In a narrow window, the drag tools give up their words."""
+        priority = QAction.Priority
+        for tool in TOOLS:
+            narrow = width < ROOMY_TOOLBAR
+            self.actions[tool].setPriority(
+                priority.LowPriority if narrow else priority.NormalPriority
+            )

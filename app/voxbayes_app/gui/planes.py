@@ -17,7 +17,7 @@ _ANATOMICAL = {
 }
 _LETTERS = ("RL", "AP", "IS")
 _SURVEY_VOXELS = 200_000
-PROBABILITY_RGB = np.array([255, 170, 50], np.float32)
+PROBABILITY_RGB = np.array([255, 140, 20], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def slice_pixels(
     pixels = np.repeat(grey.astype(np.uint8)[..., None], 3, axis=2)
     if overlay and study.boundaries is not None:
         rows = site_rows(study.boundaries, study.grid, index)
-        weight = 0.75 * study.boundaries.site_mean[rows[rows >= 0], None]
+        weight = 0.85 * study.boundaries.site_mean[rows[rows >= 0], None]
         pixels[rows >= 0] = pixels[rows >= 0] * (1 - weight) + PROBABILITY_RGB * weight
     return pixels
 

@@ -23,6 +23,12 @@ SHARPEN_MS = 180
 AWAITED_S = 8.0  # this long, a sharp picture would only delay the result that replaces it
 COARSEST_TURNING, COARSEST_STILL = 8, 2  # motion hides more blur
 _CAMERA_MODES = ("orbit", "pan", "roll", "zoom")
+_ARROWS = {
+    Qt.Key.Key_Left: (-1, 0),
+    Qt.Key.Key_Right: (1, 0),
+    Qt.Key.Key_Up: (0, -1),
+    Qt.Key.Key_Down: (0, 1),
+}
 CLICK_PIXELS = 4
 ZOOM_PER_NOTCH = 1.15
 Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
@@ -348,6 +354,13 @@ class Viewport(QWidget):
         else:
             slices = replace(scene.slices, cursor=hit.point)
             self.workspace.edit(replace(scene, slices=slices, branch=hit.branch))
+
+    def keyPressEvent(self, event: Any) -> None:
+        if (stage := self._live_stage) is not None and event.key() in _ARROWS:
+            step = np.multiply(_ARROWS[event.key()], min(stage.pane_size) / 20)
+            self.workspace.set("camera", stage.drag(step[0], step[1], "orbit"))
+        else:
+            event.ignore()
 
     def wheelEvent(self, event: Any) -> None:
         if (stage := self._live_stage) is not None:

@@ -181,6 +181,9 @@ class Window(QMainWindow):
 
     # The layout, and leaving
 
+    def resizeEvent(self, event: Any) -> None:
+        self.menus.fit_toolbar(self.width())
+
     def reset_layout(self) -> None:
         for name in "show_sidebar", "show_slices":
             self.menus.actions[name].setChecked(True)
