@@ -366,5 +366,5 @@ def layout(name: str, ndim: int = 3) -> tuple[View, ...]:
     if name == "compare":
         return ("intensity", "posterior", "sobel") if ndim == 2 else ("posterior", "sobel")
     if name == "vessels":
-        return ("mip", "tree_on_mip") if ndim == 2 else ("mip", "tree")
+        return ("intensity", "tree_on_mip") if ndim == 2 else ("mip", "tree")
     return (name,)  # type: ignore[return-value]

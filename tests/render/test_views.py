@@ -252,7 +252,7 @@ def test_labels_claim_only_what_the_scan_knows(stage, study, monkeypatch, known)
     grid = replace(study.grid, oriented=known, spacing_source="header" if known else "none")
     ruler = (tuple(CENTRE), tuple(CENTRE + np.array((3, 0, 4))))
     draw(stage, Study(boundaries=sphere(grid)), replace(BARE, labels=Labels(), ruler=ruler))
-    assert set(written) >= ({"L", "A", "S", "5 mm"} if known else {"x", "y", "z", "5 voxels"})
+    assert set(written) >= ({"L", "A", "S", "5 mm"} if known else {"x", "−y", "z", "5 voxels"})
     assert any(word.endswith("mm") or word == "L" for word in written) == known
 
 

@@ -84,26 +84,27 @@ def occluders(field: Field, table: np.ndarray, sheets: bool, cuts: Cuts, whole: 
     opacity = np.zeros(values.shape, np.float32)
     opacity.flat[shown] = weights
 
+    solid = np.flatnonzero(weights > 0.3 * weights.max(initial=0))
+    solid = solid[:: len(solid) // _DEPTH_POINTS + 1]
+    points = grid.to_world(2 * np.column_stack([axis[solid] for axis in index]))
+    return Occluders(*_blurs(opacity, grid), points)
+
+
+def _blurs(opacity: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
+    """From every second voxel to cubic cells: one matrix for each axis both blurs and resamples."""
     extent = grid.spacing * grid.shape
     voxel = float(np.prod(grid.spacing) ** (1 / 3))
     sigma = max(float(extent.max()) / _SHADOW_CELLS, 1.5 * voxel)
     cells = np.maximum(np.ceil(extent / sigma), 2).astype(int)
     blurred = np.zeros((*cells, 4), np.uint8)
     for level in range(3):
-        width = sigma * 2**level
-        smooth = opacity
-        for size, count, step, length in zip(
-            values.shape, cells, grid.spacing, extent, strict=True
-        ):
-            apart = (np.arange(count) + 0.5) * length / count - (
-                2 * np.arange(size)[:, None] + 0.5
-            ) * step
-            bell = np.exp(-0.5 * (apart / width) ** 2) * 2 * step / (width * np.sqrt(2 * np.pi))
+        width, smooth = sigma * 2**level, opacity
+        area = width * np.sqrt(2 * np.pi)
+        for axis, step in enumerate(grid.spacing):
+            sources = (2 * np.arange(opacity.shape[axis]) + 0.5) * step
+            targets = (np.arange(cells[axis]) + 0.5) * extent[axis] / cells[axis]
+            bell = np.exp(-0.5 * ((targets - sources[:, None]) / width) ** 2) * 2 * step / area
             bell[bell < 1e-5] = 0  # denormal numbers would slow the product
             smooth = np.tensordot(smooth, bell.astype(np.float32), axes=(0, 0))
-        blurred[..., level] = as_bytes(smooth * np.float32(width * np.sqrt(2 * np.pi) / voxel / 4))
-
-    solid = np.flatnonzero(weights > 0.3 * weights.max(initial=0))
-    solid = solid[:: len(solid) // _DEPTH_POINTS + 1]
-    points = grid.to_world(2 * np.column_stack([axis[solid] for axis in index]))
-    return Occluders(blurred, sigma, points)
+        blurred[..., level] = as_bytes(smooth * np.float32(area / voxel / 4))
+    return blurred, sigma

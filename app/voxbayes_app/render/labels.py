@@ -36,7 +36,10 @@ class Pen:
 
 
 def pen_for(size: tuple[int, int], background: Colour, transparent: bool, least: float) -> Pen:
-    em = max(round(max(least, min(0.034 * size[0], 0.028 * size[1], 0.024 * sum(size) / 2))), 1)
+    legible = min(12, min(size) / 26)
+    em = max(
+        round(max(least, legible, min(0.034 * size[0], 0.028 * size[1], 0.012 * sum(size)))), 1
+    )
     if transparent:  # the page is unknown, and this grey reads on white and on black
         return Pen(em, (118, 118, 118), None)
     return Pen(em, (25, 28, 34) if sum(background) > 420 else (226, 229, 235), background)
@@ -155,19 +158,31 @@ def _marker(forward: tuple, up: tuple, oriented: bool, pen: Pen) -> Image.Image:
     side, arm = 5 * pen.em, 1.35 * pen.em
     lines = Image.new("RGBA", (side * _FINE, side * _FINE))
     seen = axes(Camera((0, 0, 0), forward, up, (1, 1))).T * (1, -1, 1)
-    names = "LAS" if oriented else "xyz"
-    if oriented:
-        seen[1] *= -1
-    arms = sorted(zip(seen, names, _AXIS_COLOURS, strict=True), key=lambda arm: -arm[0][2])
+    ends = (
+        (("L", "R"), ("P", "A"), ("S", "I"))
+        if oriented
+        else (("x", "−x"), ("y", "−y"), ("z", "−z"))
+    )
+    arms: list[tuple[np.ndarray, str, Colour]] = []
+    for axis in np.argsort(np.abs(seen[:, 2]), kind="stable"):
+        # The most foreshortened arm points at the viewer, unless another would cover its letter.
+        direction = seen[axis]
+        flipped = len(arms) == 2 and direction[2] > 0
+        tip = (-direction if flipped else direction)[:2]
+        if any(
+            tip @ other[:2] > 0.85 * np.hypot(*tip) * np.hypot(*other[:2]) for other, *_ in arms
+        ):
+            flipped ^= bool(np.hypot(*tip) > 0.2)
+        arms.append(
+            (-direction if flipped else direction, ends[axis][int(flipped)], _AXIS_COLOURS[axis])
+        )
     for direction, _, colour in arms:
-        ends = np.array([(0, 0), arm * direction[:2]]) + side / 2
+        line = np.array([(0, 0), arm * direction[:2]]) + side / 2
         ImageDraw.Draw(lines).line(
-            (ends * _FINE).ravel().tolist(), colour, max(1, pen.em * _FINE // 9)
+            (line * _FINE).ravel().tolist(), colour, max(1, pen.em * _FINE // 9)
         )
     badge = lines.reduce(_FINE)
     for direction, name, colour in arms:
-        if oriented and direction[2] > 0.9:  # seen end on, the letter names the side that faces us
-            name = {"L": "R", "A": "P", "S": "I"}[name]
         text = _text(name, pen.small, Pen(pen.em, colour, pen.paper))
         middle = side / 2 + (arm + 0.55 * pen.em) * direction[:2]
         if np.hypot(*direction[:2]) < 0.2:

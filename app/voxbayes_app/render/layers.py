@@ -205,7 +205,7 @@ def _paint(study: Study, scene: Scene, view: View, field: Field) -> Flat:
             )
             return _cut_flat(fields.solid(study.grid), pixels, scene.cuts, study.grid)
         pixels = (strength[..., None] * colours).astype(np.uint8)
-    elif view in ("intensity", "mip") and _is_photograph(study.scan, field):
+    elif view == "intensity" and _is_photograph(study.scan, field):
         pixels = np.array(study.scan.colour)
     else:
         pixels = np.repeat(values[..., None], 3, axis=2)

@@ -15,7 +15,7 @@ from voxbayes_app.render.camera import Lens
 
 PATCH = 16
 """The side of a patch in pixels. A draw's width and height must be multiples of it."""
-_MOST_BLOCKS = 8000
+_MOST_BLOCKS = 16_000
 
 
 @dataclass(frozen=True, eq=False)

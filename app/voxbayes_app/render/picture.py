@@ -192,7 +192,7 @@ def _field_legend(study: Study, scene: Scene, view: View) -> Legend | None:
         quantity, "Intensity"
     )
     if flat or view == "mip":
-        photograph = quantity == "intensity" and study.scan.colour is not None
+        photograph = view == "intensity" and study.scan.colour is not None
         return None if photograph else ramp_legend(name, low, high, _GREYS)
     colours = np.tile(np.append(colour_table(look.colour_map)[0], 0), (256, 1))
     colours[:, 3] = as_bytes(opacity_table(look.curve(quantity)))

@@ -49,7 +49,7 @@ class Stage:
         dragging: Draw coarsely, at whatever resolution keeps the frames quick.
         coarsest: The most logical pixels, along a side, that one ray may stand for meanwhile.
         pixel_ratio: Pixels for each of the screen's logical ones, which sets the least text size.
-            With 0, text is in proportion to the pane however small that is.
+            With 0, as in an export, text follows the size of the pane alone.
         guides: Outline the crop box and the clip plane.
     """
 
