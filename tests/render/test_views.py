@@ -29,6 +29,7 @@ from voxbayes_app.render import (
     fields,
     histogram,
     labels,
+    meshes,
     orbit,
     prepare,
     standard_view,
@@ -203,6 +204,16 @@ def test_dragging_is_coarser_and_sharpens_on_release(stage, study):
     assert np.abs(stage.pixels() - sharp).mean() < 0.1
 
 
+def test_a_large_tree_is_dragged_as_a_sketch_in_the_same_place(stage, rods, monkeypatch):
+    monkeypatch.setattr(meshes, "_QUICK_TRIANGLES", 0)
+    stage.dragging = True
+    sketch = draw(stage, rods, showing("tree")).any(axis=2)
+    stage.dragging = False
+    whole, (mesh,) = stage.pixels().any(axis=2), stage.picture.panes[0].content.meshes
+    assert len(mesh.draft.triangles) < len(mesh.triangles) / 8
+    assert (sketch & whole).sum() > 0.65 * (sketch | whole).sum()
+
+
 def test_the_scene_follows_the_mouse(stage, study):
     draw(stage, study)
     near = CENTRE - (0, RADIUS, 0)
@@ -235,7 +246,7 @@ def test_the_camera_frames_the_scanned_region_and_not_the_empty_box():
     assert np.sign(left_and_above).tolist() == [1, -1]
 
 
-@pytest.mark.parametrize("factor", [1, 5])
+@pytest.mark.parametrize("factor", [2, 6])
 def test_the_scale_bar_is_true_and_grows_with_the_picture(stage, study, factor):
     stage.size = (400 * factor, 320 * factor)
     pixels = draw(stage, study, replace(BARE, labels=Labels(False, False, True, False)))

@@ -52,7 +52,8 @@ class Canvas:
         casts = [content.cast for content in contents if content.cast]
         self._arrays = [array for cast in casts for array in cast_arrays(cast).values()]
         self._textures.keep_only(self._arrays)
-        shapes = {shape for content in contents for shape in (content.flat, *content.meshes)}
+        meshes = [mesh for content in contents for mesh in content.meshes]
+        shapes = {*meshes, *(mesh.draft for mesh in meshes), *(c.flat for c in contents)}
         for shape in self._actors.keys() - shapes:
             self._renderer.RemoveActor(self._actors.pop(shape))
 
@@ -115,7 +116,8 @@ class Canvas:
     def _draw_shapes(
         self, content: Content, lens: Lens, background: Vector | None, draft: bool
     ) -> Image.Image:
-        shapes: list[Mesh | Flat] = [*filter(None, [content.flat]), *content.meshes]
+        meshes = [mesh.draft if draft else mesh for mesh in content.meshes]
+        shapes: list[Mesh | Flat] = [*filter(None, [content.flat]), *meshes]
         for shape in shapes:
             if shape not in self._actors:
                 self._renderer.AddActor(self._actors.setdefault(shape, shape_actor(shape)))

@@ -118,7 +118,7 @@ def cast_of(study: Study, scene: Scene, view: View, look: Look, rough: bool = Fa
     crop = None
     if cuts.box is not None:
         crop = tuple(map(tuple, box_corners(study.grid, cuts.box)[[0, -1]].tolist()))
-    step = 1.0 if kind == "projection" or rough else 0.5
+    step = 1.0 if rough else 0.7 if kind == "projection" else 0.5
     return Cast(kind, packed, occluders, curve, look, crop, cuts.plane, step)
 
 

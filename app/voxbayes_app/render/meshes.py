@@ -35,17 +35,30 @@ _DISTINCT: tuple[Colour, ...] = (
     (213, 94, 0),
     (204, 121, 167),
 )
+_QUICK_TRIANGLES = 40_000
 _MOST_FEATURES = 12_000
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """LPS points (n, 3) with their normals and RGB bytes, and triangles (m, 3) of their rows."""
+    """LPS points (n, 3) with their normals and RGB bytes, and triangles (m, 3) of their rows.
+
+    `sketch` holds far fewer triangles of the same points, for dragging a large mesh.
+    """
 
     points: np.ndarray
     normals: np.ndarray
     colours: np.ndarray
     triangles: np.ndarray
+    sketch: np.ndarray
+
+    @property
+    def draft(self) -> "Mesh":
+        return self if len(self.triangles) < _QUICK_TRIANGLES else self._sketched
+
+    @cached_property
+    def _sketched(self) -> "Mesh":
+        return replace(self, triangles=self.sketch)
 
     @cached_property
     def corners(self) -> np.ndarray:
@@ -58,7 +71,8 @@ class Mesh:
         if cuts == Cuts():
             return self
         kept = is_kept(self.points, cuts, grid)
-        return replace(self, triangles=self.triangles[kept[self.triangles].all(axis=1)])
+        triangles, sketch = (rows[kept[rows].all(axis=1)] for rows in (self.triangles, self.sketch))
+        return replace(self, triangles=triangles, sketch=sketch)
 
 
 def tree_mesh(vessels: "Vessels", look: Look, thin: bool) -> tuple[Mesh, Legend | None]:
@@ -130,11 +144,13 @@ def feature_mesh(features: "Features", ndim: int) -> tuple[Mesh, Legend]:
     # A mirrored frame would turn the triangles inside out.
     frames = chosen.axes * np.where(np.linalg.det(chosen.axes) < 0, -1, 1)[:, None, None]
     normals = (ball.normals / radii) @ frames
+    firsts = len(ball.points) * np.arange(len(chosen))[:, None, None]
     mesh = Mesh(
         (chosen.centres[:, None] + (ball.points * radii) @ frames).reshape(-1, 3),
         (normals / np.linalg.norm(normals, axis=2, keepdims=True)).reshape(-1, 3),
         np.repeat(np.array(_DISTINCT, np.uint8)[chosen.classes], len(ball.points), axis=0),
-        (ball.triangles + len(ball.points) * np.arange(len(chosen))[:, None, None]).reshape(-1, 3),
+        (ball.triangles + firsts).reshape(-1, 3),
+        (ball.sketch + firsts).reshape(-1, 3),
     )
     return mesh, Legend("Feature class", _DISTINCT[:3], ("line", "plane", "blob"))
 
@@ -160,30 +176,35 @@ def _tube(points: np.ndarray, radii: np.ndarray, colours: np.ndarray, sides: int
     latitude = np.concatenate([-cap, np.zeros(len(rows)), cap[::-1]])[:, None, None]
     normals = np.cos(latitude) * outward[rings] + np.sin(latitude) * tangents[rings, None]
     surface = points[rows[rings], None] + radii[rows[rings], None, None] * normals
-    here = np.arange((len(rings) - 1) * sides).reshape(-1, sides)
-    beside = np.roll(here, -1, axis=1)
-    quads = np.stack([here, beside, here + sides, beside, beside + sides, here + sides], axis=-1)
+    net = np.arange(len(rings) * sides).reshape(-1, sides)
+    last = len(rings) - 1
+    few = [0, *range(len(cap), last - len(cap), 4), last - len(cap), last]
     return Mesh(
         surface.reshape(-1, 3),
         normals.reshape(-1, 3),
         np.repeat(colours[rows[rings]], sides, axis=0),
-        quads.reshape(-1, 3),
+        _skin(net),
+        _skin(net[few, :: sides // 4]),
     )
+
+
+def _skin(net: np.ndarray) -> np.ndarray:
+    """The triangles between rings of point numbers (rings, sides)."""
+    beside = np.roll(net, -1, axis=1)
+    corners = [net[:-1], beside[:-1], net[1:], beside[:-1], beside[1:], net[1:]]
+    return np.stack(corners, axis=-1).reshape(-1, 3)
 
 
 def _joined(parts: Sequence[Mesh]) -> Mesh:
     if not parts:
         nothing = np.empty((0, 3))
-        return Mesh(nothing, nothing, nothing.astype(np.uint8), nothing.astype(int))
-    firsts = np.cumsum([0, *(len(part.points) for part in parts)])
-    return Mesh(
-        np.concatenate([part.points for part in parts]),
-        np.concatenate([part.normals for part in parts]),
-        np.concatenate([part.colours for part in parts]),
-        np.concatenate(
-            [part.triangles + first for part, first in zip(parts, firsts, strict=False)]
-        ),
-    )
+        return Mesh(nothing, nothing, nothing.astype(np.uint8), *[nothing.astype(int)] * 2)
+    firsts = np.cumsum([0, *(len(part.points) for part in parts[:-1])])
+    shifted = [
+        (part.points, part.normals, part.colours, part.triangles + first, part.sketch + first)
+        for part, first in zip(parts, firsts, strict=True)
+    ]
+    return Mesh(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 def _spread_directions(count: int) -> np.ndarray:

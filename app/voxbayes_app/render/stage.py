@@ -16,11 +16,11 @@ from voxbayes_app.render.canvas import Canvas
 from voxbayes_app.render.labels import draw_guides, label, pen_for
 from voxbayes_app.render.opengl import require_opengl
 from voxbayes_app.render.picking import Hit, pick
-from voxbayes_app.render.picture import Content, Pane, Picture
+from voxbayes_app.render.picture import Pane, Picture
 from voxbayes_app.scene import Camera, Lasso, Look, Vector, View
 
 Rect = tuple[int, int, int, int]
-_DRAG_SECONDS = 0.03  # for the panes of one frame; labels and painting come on top
+_DRAG_SECONDS = 0.025  # for the panes of one frame; enlarging, labels and painting come on top
 _RAYS_PER_VOXEL = 6
 _AMPLE_RAYS = 2_000_000
 _LEAST_TEXT = 13  # logical pixels, in the window
@@ -201,47 +201,47 @@ class Stage:
                     if progress is not None:
                         progress((index + done) / count)
 
-                started, coarseness = perf_counter(), self._coarseness(pane, size)
-                before[key] = self._draw(pane.content, size, coarseness, transparent, each_tile)
-                if self.dragging and pane.content in uploaded:
-                    # Time goes with the number of rays; a smaller power than a half damps it.
-                    late = np.clip((perf_counter() - started) * count / _DRAG_SECONDS, 0.3, 4)
-                    self._drafts[pane.view] = max(1.0, coarseness * float(late) ** 0.35)
+                before[key] = self._draw(pane, transparent, each_tile, pane.content in uploaded)
             images.append(self._drawn.setdefault(key, before[key]))
         return images
 
     def _coarseness(self, pane: Pane, size: Size) -> float:
         """How many pixels, along a side, one ray stands for."""
-        if (cast := pane.content.cast) is None:
-            return 1.0
+        cast = pane.content.cast
         if self.dragging:
-            return min(self._drafts.get(pane.view, 3.0), self.coarsest * max(self.pixel_ratio, 1))
-        if cast.kind == "sheets" or pane.content.meshes:
+            # Fewer pixels do nothing for a mesh's triangles, so a mesh stays fairly sharp.
+            limit = self.coarsest if cast else min(self.coarsest, 1.0 if pane.content.flat else 2.0)
+            return min(
+                self._drafts.get(pane.view, 3.0 if cast else 1.0), limit * max(self.pixel_ratio, 1)
+            )
+        if cast is None or cast.kind == "sheets" or pane.content.meshes:
             return 1.0
         # Rays through a cloud are slow, and in a huge picture most would repeat their neighbours.
         voxel = cast.packed.field.grid.spacing.min() / cameras.pixel_size(self.camera, size)
         return max(1.0, min(voxel / _RAYS_PER_VOXEL, (size[0] * size[1] / _AMPLE_RAYS) ** 0.5))
 
     def _draw(
-        self,
-        content: Content,
-        size: Size,
-        coarseness: float,
-        transparent: bool,
-        each_tile: Callable[[float], None],
+        self, pane: Pane, transparent: bool, each_tile: Callable[[float], None], timed: bool
     ) -> Image.Image:
+        """A `timed` draft, which has nothing to upload, sets the coarseness of the next."""
+        size, started = self.pane_size, perf_counter()
+        coarseness = self._coarseness(pane, size)
         exact = (size[0] / coarseness, size[1] / coarseness)
         drawn = (ceil(exact[0]), ceil(exact[1]))
         ray = cameras.pixel_size(self.camera, size) * coarseness
         camera = replace(self.camera, span=(drawn[0] * ray, drawn[1] * ray))
         image = self._canvas.draw(
-            content,
+            pane.content,
             camera,
             drawn,
             transparent=transparent,
             draft=self.dragging,
             each_tile=each_tile,
         )
+        if self.dragging and timed:
+            # Time goes with the number of rays; a smaller power than a half damps it.
+            late = (perf_counter() - started) * len(self.pane_rects) / _DRAG_SECONDS
+            self._drafts[pane.view] = max(1.0, coarseness * min(max(late, 0.3), 4) ** 0.35)
         if coarseness == 1:
             return image
         left, top = (drawn[0] - exact[0]) / 2, (drawn[1] - exact[1]) / 2
