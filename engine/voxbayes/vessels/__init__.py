@@ -1,14 +1,14 @@
-"""Vessel trees from Gaussian intensity models."""
+"""Vessel trees from the Gaussian intensity model of Bhalerao and Wilson, in 2D and 3D."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from voxbayes.vessels.parameters import VesselParameters, memory_needed
-from voxbayes.vessels.result import Branch, Features, Vessels
+from voxbayes.lazy import exports
 
 if TYPE_CHECKING:
     from voxbayes.vessels.features import reconstruct
     from voxbayes.vessels.fit import fit_vessels
+    from voxbayes.vessels.parameters import VesselParameters, memory_needed
+    from voxbayes.vessels.result import Branch, Features, Vessels
 
 __all__ = [
     "Branch",
@@ -19,10 +19,10 @@ __all__ = [
     "memory_needed",
     "reconstruct",
 ]
-_COMPILED = {"fit_vessels": "fit", "reconstruct": "features"}  # these wait for Numba
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _COMPILED:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_COMPILED[name]}"), name)
+__getattr__ = exports(
+    __name__,
+    features=("reconstruct",),
+    fit=("fit_vessels",),
+    parameters=("VesselParameters", "memory_needed"),
+    result=("Branch", "Features", "Vessels"),
+)

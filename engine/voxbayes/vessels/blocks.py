@@ -253,7 +253,7 @@ def _iterate(
 
 
 def _unwindow(fits: np.ndarray, lattice: Lattice) -> tuple[np.ndarray, ...]:
-    """The axes, windowed Gaussian, structure and indices of `BlockFits`, about the block's centre."""
+    """The axes, windowed Gaussian, structure and indices, about the block's centre."""
     level, window, ndim = lattice.level, lattice.window**-2, lattice.level.ndim
     matrices = fits[:, 3:9][:, _SYMMETRIC]
     if ndim == 2:

@@ -94,7 +94,6 @@ def write_vtp(path: Path, result: Vessels, branches: Table) -> None:
 def _array(name: str, values: np.ndarray) -> str:
     kind, code = ("Float64", "<f8") if values.dtype.kind == "f" else ("Int32", "<i4")
     data = values.astype(code).tobytes()
-    return (
-        f'<DataArray type="{kind}" Name="{name}" NumberOfComponents="{3 if values.ndim > 1 else 1}" '
-        f'format="binary">{b64encode(len(data).to_bytes(4, "little") + data).decode()}</DataArray>\n'
-    )
+    text = b64encode(len(data).to_bytes(4, "little") + data).decode()
+    layout = f'NumberOfComponents="{3 if values.ndim > 1 else 1}" format="binary"'
+    return f'<DataArray type="{kind}" Name="{name}" {layout}>{text}</DataArray>\n'

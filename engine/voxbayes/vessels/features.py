@@ -7,7 +7,7 @@ from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 from voxbayes.vessels.blocks import CORNERS, SMALLEST_BLOCK, BlockFits, Lattice
 from voxbayes.vessels.result import Features
-from voxbayes.vessels.ridges import Scale
+from voxbayes.vessels.scales import Scale
 from voxbayes.vessels.search import Search
 from voxbayes.volume import Grid
 
@@ -17,7 +17,7 @@ _REACH = 3.3  # deviations at which a Gaussian is cut off
 def busy_blocks(
     search: Search, scales: list[Scale], sign: float
 ) -> list[tuple[Lattice, np.ndarray]]:
-    """For each block size, the smallest first, its lattice and the blocks that are worth fitting."""
+    """For each block size, the smallest first, its lattice and the blocks worth fitting."""
     level, chosen = search.image, []
     for octave in range(max(1, len(scales) // 2)):
         if octave:

@@ -17,14 +17,15 @@ from voxbayes.vessels.linking import link
 from voxbayes.vessels.parameters import VesselParameters, memory_needed
 from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.result import Features, Polarity, Vessels
-from voxbayes.vessels.ridges import Beads, clear_of_clutter, find_beads, scale_space, thin_out
+from voxbayes.vessels.ridges import Beads, clear_of_clutter, find_beads, thin_out
+from voxbayes.vessels.scales import scale_space
 from voxbayes.vessels.search import prepare
 from voxbayes.vessels.sheets import in_sheets
 from voxbayes.vessels.together import together
 from voxbayes.vessels.tracing import trace
 from voxbayes.volume import Volume, as_volume
 
-_WIDEST = 16.0
+_WIDEST_MM, _WIDEST_VOXELS = 16.0, 24.0
 
 
 def fit_vessels(
@@ -64,7 +65,9 @@ def fit_vessels(
 
     report("Finding ridges", 0.0)
     search = prepare(volume, mask)
-    widest = (parameters.max_radius_mm or _WIDEST * max(1, search.unit)) / search.unit
+    widest = (
+        parameters.max_radius_mm or max(_WIDEST_MM, _WIDEST_VOXELS * search.unit)
+    ) / search.unit
     scales = scale_space(search.image, widest, search.measured)
     report("Finding ridges", 0.15)
     beads = find_beads(scales)
@@ -94,7 +97,10 @@ def fit_vessels(
     report("Tracing vessels", 0.5)
     fit = TubeFit(search.image, sign, 1.2 * widest)
     network, (features, reconstruction, fingerprint) = together(
-        lambda: trace(linked, fit, lambda done: report("Tracing vessels", 0.55 + 0.4 * done)), model
+        lambda: trace(
+            linked, fit, search.allows, lambda done: report("Tracing vessels", 0.55 + 0.4 * done)
+        ),
+        model,
     )
 
     report("Measuring", 0.95)

@@ -8,7 +8,9 @@ from voxbayes.vessels.result import Branch
 from voxbayes.vessels.search import Search
 from voxbayes.vessels.tubes import voxels_near
 
-_LEAST, _GROW, _GROW2 = 0.7, 0.03, 0.25
+_THINNEST = (
+    0.71  # half the diagonal of a voxel's face, which keeps a thin vessel's mask in one piece
+)
 
 
 def lumen(network: Network, search: Search, sign: float) -> tuple[np.ndarray, np.ndarray]:
@@ -17,10 +19,10 @@ def lumen(network: Network, search: Search, sign: float) -> tuple[np.ndarray, np
         return np.empty(0, int), np.empty(0)
     image = search.image
     if image.ndim == 2:  # a round vessel's shadow fades out beyond the bar that fits it
-        radii = network.radii + _GROW2
+        radii = network.radii + 0.25
     else:  # a curved wall halves a voxel whose centre is a little inside it
-        radii = np.sqrt(np.maximum(network.radii**2 - np.mean(image.step**2) / 12, 0)) + _GROW
-    tubes = np.column_stack([network.points, np.maximum(radii, _LEAST), 0 * radii])
+        radii = np.sqrt(np.maximum(network.radii**2 - np.mean(image.step**2) / 12, 0))
+    tubes = np.column_stack([network.points, np.maximum(radii, _THINNEST), 0 * radii])
     slabs = voxels_near(tubes, network.continues, image.values.shape, image.step)
     voxels, rows, _ = map(np.concatenate, zip(*slabs, strict=True))
     contrast = sign * image.values.take(voxels) - network.table[rows, BACKGROUND]

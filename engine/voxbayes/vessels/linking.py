@@ -4,7 +4,7 @@ import numpy as np
 from scipy import spatial
 from scipy.sparse import csgraph
 
-from voxbayes.threads import over_slabs
+from voxbayes.threads import over_slabs, thread_count
 from voxbayes.vessels.network import (
     BACKGROUND,
     COLUMNS,
@@ -17,12 +17,12 @@ from voxbayes.vessels.network import (
     dots,
     norms,
 )
-from voxbayes.vessels.ridges import Beads, Scale
+from voxbayes.vessels.ridges import Beads
+from voxbayes.vessels.scales import Scale
 
 _NEIGHBOURS = 8
-_FINER = 1
 _PEAK = 0.8  # a vessel's height in the blurred image, over its strength
-_DIP, _REACH, _BENDW, _DIPW = 0.75, 2.5, 2.0, 3.0
+_DIP, _LOOP_DIP = 0.75, 0.35  # the deepest dip in any link, and in one that closes a loop
 
 
 def link(beads: Beads, evidence: np.ndarray, scales: list[Scale], sign: float) -> Network:
@@ -35,23 +35,25 @@ def link(beads: Beads, evidence: np.ndarray, scales: list[Scale], sign: float) -
     radii = np.maximum(beads.radii, 1.4)[pairs]
     cosines = dots(beads.directions[pairs], chords[:, None]) / lengths[:, None]
     gaps = lengths - radii.sum(axis=1)
-    reach = 0.5 * radii.max(axis=1) + _REACH * radii.min(axis=1) * (cosines**2).max(axis=1)
+    reach = 0.5 * radii.max(axis=1) + 2.5 * radii.min(axis=1) * (cosines**2).max(axis=1)
     pairs, lengths, radii, cosines = (
         part[gaps < reach] for part in (pairs, lengths, radii, cosines)
     )
 
+    # A good link is short, runs along both lines, stays bright and joins clear beads.
     dips = _dips(beads, pairs, scales, sign)
-    costs = lengths / radii.sum(axis=1) * (1 + _BENDW * (1 - cosines**2).mean(axis=1))
-    costs *= (1 + _DIPW * dips) * (1 + 3 / beads.scores[pairs].min(axis=1))
+    costs = lengths / radii.sum(axis=1) * (1 + 4 * (1 - cosines**2).mean(axis=1))
+    costs *= (1 + 3 * dips) * (1 + 3 / beads.scores[pairs].min(axis=1))
     pairs, costs, cosines, dips = (part[dips < _DIP] for part in (pairs, costs, cosines, dips))
 
     forest = csgraph.minimum_spanning_tree(as_graph(pairs, costs, len(beads))).tocoo()
     links = np.column_stack([forest.row, forest.col]).astype(np.int64)
-    closing = _onward(pairs, costs, cosines) & (dips < 0.35)
-    links = close_loops(
+    closing = _onward(pairs, costs, cosines) & (dips < _LOOP_DIP)
+    links = _close_loops(
         beads.points, beads.radii, links, pairs[closing][np.argsort(costs[closing])]
     )
 
+    # A first guess at each tube, which the fit corrects.
     table = np.zeros((len(beads), COLUMNS))
     strengths = np.abs(beads.strengths)
     table[:, POINT], table[:, SCORE] = beads.points, evidence
@@ -62,26 +64,22 @@ def link(beads: Beads, evidence: np.ndarray, scales: list[Scale], sign: float) -
 
 
 def _neighbours(beads: Beads) -> np.ndarray:
-    """Pairs of near beads, the finer first. Wide beads are far apart, so they get their own search."""
+    """Pairs of near beads, the finer first. Wide beads lie far apart, and are sought apart."""
     everyone = np.arange(len(beads))
     found = []
     for least in range(0, beads.scales.max() + 1, 2):
         among = np.flatnonzero(beads.scales >= least)
         tree = spatial.KDTree(beads.points[among], balanced_tree=False)
         count, reach = (_NEIGHBOURS + 1, np.inf) if least == 0 else (3, 3 * 2 ** (least / 2 + 1))
-        nearest = np.concatenate(
-            over_slabs(
-                lambda a, b: tree.query(beads.points[a:b], count, distance_upper_bound=reach)[1],
-                len(beads),
-                4096,
-            )
-        )
+        nearest = tree.query(
+            beads.points, count, distance_upper_bound=reach, workers=thread_count()
+        )[1]
         exists = nearest < len(among)
         found.append(
             np.column_stack([np.repeat(everyone, exists.sum(axis=1)), among[nearest[exists]]])
         )
     pairs = np.concatenate(found)
-    codes = np.unique(pairs.min(axis=1) * len(beads) + pairs.max(axis=1), sorted=True)
+    codes = np.unique(pairs.min(axis=1) * len(beads) + pairs.max(axis=1))
     pairs = np.column_stack(np.divmod(codes, len(beads)))
     pairs = pairs[pairs[:, 0] != pairs[:, 1]]
     return np.where((np.diff(beads.scales[pairs]) < 0), pairs[:, ::-1], pairs)
@@ -95,7 +93,7 @@ def _dips(beads: Beads, pairs: np.ndarray, scales: list[Scale], sign: float) -> 
         part = pairs[start:stop]
         values = np.empty((len(part), len(shares)))
         for number, scale in enumerate(scales):
-            here = np.maximum(beads.scales[part[:, 0]] - _FINER, 0) == number
+            here = np.maximum(beads.scales[part[:, 0]] - 1, 0) == number  # shows gaps better
             ends = beads.points[part[here]]
             values[here] = sign * scale.level.at((1 - shares) * ends[:, :1] + shares * ends[:, 1:])
         sunk = values[:, [0, -1]].min(axis=1) - values.min(axis=1)
@@ -113,7 +111,7 @@ def _onward(pairs: np.ndarray, costs: np.ndarray, cosines: np.ndarray) -> np.nda
     return (np.isfinite(offers) & (offers == cheapest[ways])).any(axis=1)
 
 
-def close_loops(
+def _close_loops(
     points: np.ndarray, radii: np.ndarray, links: np.ndarray, offers: np.ndarray
 ) -> np.ndarray:
     """Add, in order, each offered link whose ends are far apart along the links so far."""

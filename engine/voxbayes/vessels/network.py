@@ -10,9 +10,16 @@ from scipy.sparse import csgraph
 from voxbayes.kernels import kernel
 
 POINT = slice(0, 3)
-LOG_RADIUS, LOG_CONTRAST, BACKGROUND, SCORE, FIT, GAIN, PRESENCE, HEIGHT = range(3, 11)
-COLUMNS = 11
+LOG_RADIUS = 3
+LOG_CONTRAST = 4  # of the lumen before blurring
+BACKGROUND = 5
 SHAPE = slice(LOG_RADIUS, BACKGROUND + 1)
+SCORE = 6  # how far the beads here stood out from the background's own ridges
+FIT = 7  # the share of the image's local variance that the tube explains
+GAIN = 8  # the log likelihood of the tube over that of a flat background
+PRESENCE = 9  # the contrast that the row's own voxels ask for, as a share of the tube's
+HEIGHT = 10  # the contrast on the axis after blurring
+COLUMNS = 11
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,10 @@ class Network:
     @cached_property
     def end_rows(self) -> np.ndarray:
         return np.column_stack([self.starts[:-1], self.starts[1:] - 1])
+
+    @property
+    def middle_rows(self) -> np.ndarray:
+        return (self.starts[:-1] + self.starts[1:]) // 2
 
     @property
     def inner_rows(self) -> np.ndarray:

@@ -11,7 +11,7 @@ class VesselParameters:
     """Options of `fit_vessels`.
 
     Attributes:
-        max_radius_mm: The widest vessel to look for, in the grid's unit. By default 16 mm or 16
+        max_radius_mm: The widest vessel to look for, in the grid's unit. By default 16 mm or 24
             voxels, whichever is more.
         acceptable_chi2: Scale selection may keep a block larger than the smallest only if its fit
             leaves less than this share of the block's energy unexplained.

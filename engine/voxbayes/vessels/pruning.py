@@ -1,33 +1,28 @@
-"""Remove what the image does not support: spurs, faint tails, stray pieces and false loops."""
+"""Remove what the image does not support: spurs, faint tails and stray pieces."""
 
 import numpy as np
 
 from voxbayes.vessels.network import (
-    BACKGROUND,
     FIT,
     GAIN,
-    HEIGHT,
     POINT,
-    PRESENCE,
     SCORE,
     Network,
-    dots,
-    first_joins,
     norms,
     pieces_of,
 )
 
-_SPUR, _PIECE = 3.0, 8.0  # the least evidence for an end branch, and for a piece on its own
+_SPUR, _PIECE = 2.0, 8.0  # the least evidence for an end branch, and for a piece on its own
+_SLENDER = 3.0  # the least length of a piece, in radii
 _LEAST_GAIN = 0.7  # the log likelihood that a row must add
 _LEAST_FIT = 0.12  # as a share of the scan's usual fit
 _LONGEST_GAP = 9  # rows
-_GAP = 0.7  # the presence below which a loop is open
 
 
-def _evidence(network: Network) -> np.ndarray:
+def _evidence(network: Network, discount: float = 0.0) -> np.ndarray:
     """For each row, its score times its length in diameters."""
     shares = (network.steps + np.roll(network.steps, 1)) / 2
-    return network.table[:, SCORE] * shares / np.maximum(1.5 * network.radii, 2)
+    return (network.table[:, SCORE] - discount) * shares / np.maximum(1.5 * network.radii, 2)
 
 
 def prune_spurs(network: Network) -> Network:
@@ -45,9 +40,10 @@ def prune_spurs(network: Network) -> Network:
             (chords - wall) / (1.5 + 0.5 * radii + 0.25 * wall),
         )
         spur = forked.any(axis=1) & (network.degrees == 1).any(axis=1) & (worth < 1)
-        medians = network.radii[(network.starts[:-1] + network.starts[1:]) // 2 - forked[:, 1]]
+        medians = network.radii[network.middle_rows - forked[:, 1]]
         thinnest = -network.greatest_at_nodes(-medians[:, None] * np.ones(2)).max(axis=1)
-        spur &= (medians < 2 * thinnest) | (chords < wall / 2)  # or it is the trunk's last stretch
+        is_trunk = (medians > 1.3 * thinnest) & (chords > wall / 2)  # its last stretch, past a twig
+        spur &= ~is_trunk
         # Only the worst at each fork goes, since the other may be the vessel's own end.
         badness = np.where(spur, -worth, -np.inf)[:, None] * np.ones(2)
         spur &= (badness == network.greatest_at_nodes(badness)).all(axis=1)
@@ -61,14 +57,11 @@ def prune_spurs(network: Network) -> Network:
 def drop_strays(network: Network, strictness: float = 1.0) -> Network:
     """Drop pieces that the background could have made, and those too stubby to be a vessel."""
     piece = network.piece[network.branch]
-    evidence = np.bincount(piece, np.maximum(_evidence(network), 0))
+    # A long enough walk through noise gathers any sum of small excesses.
+    evidence = np.bincount(piece, np.maximum(_evidence(network, 0.8 * strictness), 0))
     slenderness = np.bincount(piece, network.steps / np.maximum(network.radii, 1.5))
     kept = (evidence > _PIECE * strictness) & (slenderness > _SLENDER * strictness)
     return network.keeping(kept[piece])
-
-
-_SC = 1.0
-_SLENDER, _RUNG, _RL = 3.0, 0.8, 4
 
 
 def trim_faint_tails(network: Network) -> Network:
@@ -78,6 +71,8 @@ def trim_faint_tails(network: Network) -> Network:
 
 def drop_unfitted(network: Network, extent: np.ndarray) -> Network:
     """Drop the tails and the long stretches in which a tube does not explain the image."""
+    if not len(network):
+        return network
     fit = network.table[:, FIT]
     support = np.minimum(
         network.table[:, GAIN] / _LEAST_GAIN, fit / (_LEAST_FIT * np.median(fit) + 1e-9)
@@ -106,43 +101,6 @@ def _tails(network: Network, worth: np.ndarray) -> np.ndarray:
     return tails
 
 
-def open_false_loops(network: Network, values: np.ndarray, noise: float) -> Network:
-    """Cut each loop at its weakest link, if the image's `values` at the rows show a gap there.
-
-    Such a loop is made by a tip that ends near another vessel, or by two that pass closely.
-    """
-    rows, floor = network.end_rows, network.table[:, BACKGROUND]
-    top = floor + network.table[:, HEIGHT]
-    # A short rung has shrunk to fit whatever lies between two vessels, so they set its standard.
-    walls = network.greatest_at_nodes(network.radii[rows]).sum(axis=1)
-    rung = ((network.lengths < walls + _RL) & (network.degrees > 2).all(axis=1))[network.branch]
-    top = np.where(rung, network.greatest_at_nodes(top[rows]).min(axis=1)[network.branch], top)
-    floor = np.where(
-        rung, -network.greatest_at_nodes(-floor[rows]).min(axis=1)[network.branch], floor
-    )
-    height = np.maximum(top - floor, 1e-30)
-    presence = (values - floor) / height
-    presence = np.where(rung, presence / _RUNG, np.maximum(presence, network.table[:, PRESENCE]))
-
-    links = network.links
-    presence, doubt = presence[links].mean(axis=1), noise / height[links[:, 0]]
-    kept = presence > np.minimum(_GAP, 1 - _SC * doubt)
-    weak = np.flatnonzero(~kept)
-    weak = weak[np.argsort(-presence[weak])]
-    vertices = network.vertices[links]
-    kept[weak] = first_joins(pieces_of(vertices[kept], network.vertices.max() + 1)[vertices[weak]])
-    if __import__("os").environ.get("V"):
-        print(
-            "cut",
-            *[
-                f"{network.points[links[k, 0]].round().astype(int)} {presence[k]:.2f}{'r' * int(rung[links[k, 0]])}"
-                for k in np.flatnonzero(~kept)
-            ],
-            sep="; ",
-        )
-    return Network.from_links(network.table, links[kept], network.vertices)
-
-
 def merge_forks(network: Network) -> Network:
     """Make one fork of two that lie within each other's lumen."""
     short = (network.degrees > 2).all(axis=1) & (
@@ -158,20 +116,3 @@ def merge_forks(network: Network) -> Network:
     vertices[network.end_rows] = group
     links = network.links
     return Network.from_links(table, links[~short[network.branch[links[:, 0]]]], vertices)
-
-
-def cut_hairpins(network: Network, values: np.ndarray, noise: float) -> Network:
-    """Part two vessels that were joined across the dark gap between their ends."""
-    rows = np.arange(len(values))
-    first, last = network.end_rows[network.branch].T
-    before, after = np.maximum(rows - _ARM, first), np.minimum(rows + _ARM, last)
-    top = np.minimum(values[before], values[after])
-    gap = top - values > np.maximum(
-        0.4 * np.minimum(*network.table[[before, after], HEIGHT]), 2 * noise
-    )
-    return network.keeping(
-        ~(gap & (dots(network.tangents[before], network.tangents[after]) < -0.3))
-    )
-
-
-_ARM = 5

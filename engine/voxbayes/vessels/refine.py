@@ -34,7 +34,7 @@ _KNOT_STEP, _KNOT_CHANGE = 0.35, 0.15  # that usual log contrast, as a curve ove
 _BLUR_SCATTER = 0.25  # of the log blur about that of a sharp scan
 _ROUGHNESS = 0.03  # how far a vessel's image is from a perfect tube's, as a share of its contrast
 _THINNEST = 0.25  # units
-_ZW, _ZW0, _ZR = 0.7, 0.05, 0.05
+_DOUBTED, _IN_FORK = 0.05, 0.7  # weights of rows that the model describes badly, and fairly
 
 
 @dataclass
@@ -63,12 +63,14 @@ class TubeFit:
         stiffness = sums.stiffness / (self.image.ndim - 1) + 1e-100
         shift = sums.pull / stiffness[:, None]
         shift /= np.maximum(1, norms(shift) / (0.7 + 0.3 * network.radii))[:, None]
-        trust = np.where(network.in_fork, _ZW if settled else _ZW0, 1) * stiffness / variance
+        trust = (
+            np.where(network.in_fork, _IN_FORK if settled else _DOUBTED, 1) * stiffness / variance
+        )
         points, change = thread_map(
             lambda part: part(),
             [
                 lambda: _centre(network, network.points + shift, trust),
-                lambda: self._resize(network, sums, np.where(blurred, _ZR, 1) / variance),
+                lambda: self._resize(network, sums, np.where(blurred, _DOUBTED, 1) / variance),
             ],
         )
 

@@ -1,40 +1,24 @@
 """Beads: points on the axis of a line-like structure, each at the scale that suits it best."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 from scipy import spatial
 
 from voxbayes.kernels import kernel
-from voxbayes.threads import over_slabs, thread_map
-from voxbayes.vessels.pyramid import SCANNER_BLUR, Level
+from voxbayes.threads import over_slabs
+from voxbayes.vessels.pyramid import Level
+from voxbayes.vessels.scales import CELL, Scale
 
 FAINTEST = 2.8
 """A bead's least curvature, in deviations of the background's."""
 BUSY = 4.5
 """The curvature, in the same measure, that makes a block worth fitting."""
 _ROUNDNESS = 0.25  # least ratio of the two curvatures across a vessel; a sheet's is 0
-_UP, _DOWN, _SHARE = 2.0, 1.15, {2: 0.55, 3: 1.0}
-_ENOUGH = {2: 64**2, 3: 24**3}  # samples from which a scale's own noise can be told
-_STEEP = 1.0
-_CELL = {2: 48, 3: 21}  # samples along a cell that has one noise level
-
-
-@dataclass(frozen=True, eq=False)
-class Scale:
-    """The image at one scale, with what its curvature says.
-
-    Attributes:
-        level: The blurred image.
-        sigma: The blur that was added, in units.
-        noise: The deviation of the background's curvature in each cell.
-        busy: For each 2 × 2 × 2 samples, bit 1 if something there is bright and bit 2 if dark.
-    """
-
-    level: Level
-    sigma: float
-    noise: np.ndarray
-    busy: np.ndarray
+# By the number of axes: a projection has less tissue to reject, and far fainter vessels to keep.
+_GHOSTS = {2: 0.012, 3: 0.045}  # the least deviation, as a share of the main vessels' strength
+_CLUTTER = {2: 1.0, 3: 1.3}
+_NOISE_SCORE, _NOISE_REACH = 2.5, 3.15  # for white noise: the bar, and the opposite beads' score
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +31,7 @@ class Beads:
         strengths: Scale-normalised curvature across the line; negative if the line is dark.
         scores: The strength's size over the background's deviation.
         values: The blurred image at the bead.
+        roundness: The lesser curvature across the line over the greater.
         scales: Which of the scales found the bead.
         radii: Of the vessel that this scale suits best.
     """
@@ -56,6 +41,7 @@ class Beads:
     strengths: np.ndarray
     scores: np.ndarray
     values: np.ndarray
+    roundness: np.ndarray
     scales: np.ndarray
     radii: np.ndarray
 
@@ -66,92 +52,23 @@ class Beads:
         return Beads(*(getattr(self, column.name)[rows] for column in fields(self)))
 
 
-def scale_space(image: Level, widest: float, measured: np.ndarray | None) -> list[Scale]:
-    """Scales half an octave apart, up to that of a vessel whose radius is `widest`."""
-    scales: list[Scale] = []
-    level, sigma = image, 1.0
-    own_blur = (SCANNER_BLUR * image.step) ** 2
-    while not scales or (sigma <= widest and sigma * 4 <= np.sort(image.extent)[1]):
-        # Thick slices are blurred already, and get less so that the sum is round.
-        blur = sigma**2 + SCANNER_BLUR**2 - own_blur - level.blur
-        level = level.shrunk(sigma, np.maximum(blur, (0.35 * level.step) ** 2))
-        busy = np.zeros([-(-size // 2) for size in level.values.shape], np.uint8)
-        scales.append(Scale(level, sigma, np.empty(0), busy))
-        sigma *= np.sqrt(2)
-
-    cells = thread_map(lambda scale: _cell_noise(scale, image, measured), scales)
-    least = 0.003 * max(peak for _, peak in cells) + 1e-5 * float(np.abs(level.values).max())
-    for number, (noise, _) in enumerate(cells):
-        if number and scales[number].level.values.size < _ENOUGH[level.ndim]:
-            # One wide vessel can fill so small a grid, and must not be taken for its noise.
-            noise = np.minimum(noise, 1.25 * np.median(scales[number - 1].noise))
-        scales[number] = replace(scales[number], noise=np.maximum(noise, least).astype(np.float32))
-    return scales
-
-
-def _cell_noise(
-    scale: Scale, image: Level, measured: np.ndarray | None
-) -> tuple[np.ndarray, float]:
-    """The robust deviation of the curvature in each cell, and the greatest curvature.
-
-    Anatomy that is no vessel counts as noise, so clutter raises the bar where it is.
-    """
-    level, ndim = scale.level, scale.level.ndim
-    shape = np.array(level.values.shape)
-    side = np.minimum(_CELL[ndim], shape)
-    cells = -(-shape // side)
-    stride = 3 if shape.prod() > 20**ndim * 8 else 1
-    # Axes are (z cell, y cell, x cell, z, y, x); the last cell on an axis overlaps its neighbour.
-    index = []
-    for axis in range(3):
-        firsts = np.minimum(np.arange(cells[axis]) * side[axis], shape[axis] - side[axis])
-        form = np.ones(6, int)
-        form[[axis, axis + 3]] = cells[axis], -1
-        samples = firsts[:, None] + np.arange(0, side[axis], stride)
-        index.append(
-            np.clip(samples, min(1, shape[axis] - 1), max(shape[axis] - 2, 0)).reshape(form)
-        )
-    strides = np.array([shape[1] * shape[2], shape[2], 1])
-    flat = (index[0] * strides[0] + index[1] * strides[1] + index[2]).reshape(cells.prod(), -1)
-    twice = 2 * level.values.take(flat)
-    curvature = np.zeros_like(twice)
-    for axis in np.flatnonzero(shape > 2):
-        sides = level.values.take(flat - strides[axis]) + level.values.take(flat + strides[axis])
-        curvature += np.float32((scale.sigma / level.step[axis]) ** 2) * (twice - sides)
-    size = np.abs(curvature)
-    peak = float(size.max())
-    if measured is not None:
-        points = np.stack(np.unravel_index(flat.ravel(), shape), axis=1) * level.step + level.origin
-        size[~measured[image.nearest(points)].reshape(size.shape)] = np.inf
-    size.sort(axis=1)
-    counts = np.isfinite(size).sum(axis=1)
-    local = (
-        np.where(counts > size.shape[1] / 4, size[np.arange(len(size)), counts // 2], 0) / 0.6745
-    )
-    textured = local > 1e-4 * peak  # the rest is padding, or a background that was set to zero
-    typical = np.median(local[textured]) if textured.mean() > 0.1 else 0
-    # Vessels raise a cell's own figure, and chance or padding lowers it.
-    noise = np.clip(typical, local / _UP, np.maximum(_DOWN * local, typical / 2.5))
-    return _SHARE[ndim] * noise.reshape(cells), peak
-
-
 def find_beads(scales: list[Scale]) -> Beads:
     """Every ridge point of either polarity at every scale. Fills each scale's `busy`."""
-    found = [_beads_of(scale, number) for number, scale in enumerate(scales)]
+    found = [_beads_of(scale) for scale in scales]
     table = np.concatenate([rows for slabs in found for rows in slabs])
     numbers = np.repeat(np.arange(len(scales)), [sum(map(len, slabs)) for slabs in found])
     radii = np.sqrt(scales[0].level.ndim - 1) * np.array([scale.sigma for scale in scales])
     return Beads(table[:, :3], table[:, 3:6], *table[:, 6:].T, numbers, radii[numbers])
 
 
-def _beads_of(scale: Scale, number: int) -> list[np.ndarray]:
+def _beads_of(scale: Scale) -> list[np.ndarray]:
     level = scale.level
     depth, height, width = level.values.shape
 
     def work(start: int, stop: int) -> np.ndarray:
-        rows = np.empty(((stop - start) * height * width, 9), np.float32)  # mostly never touched
+        rows = np.empty(((stop - start) * height * width, 10), np.float32)  # mostly never touched
         count = _ridge_points(
-            level.values, level.step, scale.sigma, scale.noise, _CELL[level.ndim], FAINTEST, _STEEP, scale.busy,
+            level.values, level.step, scale.sigma, scale.noise, CELL[level.ndim], scale.busy,
             start, stop, rows,
         )  # fmt: skip
         found = rows[:count].astype(float)
@@ -173,13 +90,12 @@ def _ridge_points(
     sigma: float,
     noise: np.ndarray,
     cell: int,
-    faintest: float,
-    steep: float,
     busy: np.ndarray,
     start: int,
     stop: int,
     rows: np.ndarray,
 ) -> int:
+    """Fill `rows` with the columns of `Beads`, for the samples that a ridge passes through."""
     depth, height, width = image.shape
     hz, hy, hx = step[0], step[1], step[2]
     wz, wy, wx = (
@@ -204,12 +120,12 @@ def _ridge_points(
                 laplacian[x + 1] += wx * (image[z, y, x + 1] - image[z, y, x])
             for column in range(noise.shape[2]):
                 deviation = noise[z // cell, y // cell, column]
-                least = np.float32(0.85 * faintest * deviation)
+                least = np.float32(0.85 * FAINTEST * deviation)
                 for x in range(column * cell, min(column * cell + cell, width)):
                     if abs(laplacian[x]) <= least:
                         continue
                     sign = 1.0 if laplacian[x] > 0 else -1.0
-                    if abs(laplacian[x]) > BUSY * deviation:
+                    if abs(laplacian[x]) > (BUSY if depth > 1 else 2 * BUSY) * deviation:
                         busy[z // 2, y // 2, x // 2] |= 1 if sign > 0 else 2
 
                     # Gradient g and negated Hessian H, as if the line were bright.
@@ -246,7 +162,7 @@ def _ridge_points(
                     strength = (
                         sigma * sigma * (second if depth == 1 else min(first + second, 3 * second))
                     )
-                    if strength < faintest * deviation or (
+                    if strength < FAINTEST * deviation or (
                         depth > 1 and second < _ROUNDNESS * first
                     ):
                         continue
@@ -265,7 +181,7 @@ def _ridge_points(
 
                     # Newton's step across the line: there, H⁻¹ = (trace - H) / determinant.
                     slope = gz * tz + gy * ty + gx * tx
-                    if abs(slope) * sigma > steep * strength:  # the convex wall of something wider
+                    if abs(slope) * sigma > strength:  # the convex wall of something wider
                         continue
                     gz, gy, gx = gz - slope * tz, gy - slope * ty, gx - slope * tx
                     trace, det = first + second, first * second
@@ -274,6 +190,15 @@ def _ridge_points(
                     dx = (trace * gx - zx * gz - yx * gy - xx * gx) / det
                     if not (abs(dz) < 0.7 * hz and abs(dy) < 0.7 * hy and abs(dx) < 0.7 * hx):
                         continue
+                    # The shoulder of an edge passes that test too, but never falls again.
+                    shift = np.sqrt(dz * dz + dy * dy + dx * dx)
+                    if shift > 0.2 * sigma:
+                        far = 2.2 * sigma / shift
+                        z2 = min(max(int(z + far * dz / hz + 0.5), 0), depth - 1)
+                        y2 = min(max(int(y + far * dy / hy + 0.5), 0), height - 1)
+                        x2 = min(max(int(x + far * dx / hx + 0.5), 0), width - 1)
+                        if sign * (image[z2, y2, x2] - image[z, y, x]) > 0:
+                            continue
                     rows[count, 0], rows[count, 1], rows[count, 2] = (
                         z * hz + dz,
                         y * hy + dy,
@@ -282,6 +207,7 @@ def _ridge_points(
                     rows[count, 3], rows[count, 4], rows[count, 5] = tz, ty, tx
                     rows[count, 6], rows[count, 7] = sign * strength, strength / deviation
                     rows[count, 8] = image[z, y, x] + sign * (gz * dz + gy * dy + gx * dx) / 2
+                    rows[count, 9] = second / first
                     count += 1
     return count
 
@@ -325,10 +251,6 @@ def _pack(
             kept[bead] = True
 
 
-_RANGE = {2: 0.012, 3: 0.04}
-_CO = {2: 0.3, 3: 1.0}
-
-
 def clear_of_clutter(beads: Beads, opposite: Beads, ndim: int) -> np.ndarray:
     """How far each bead's score is above that which the background's own ridges reach.
 
@@ -341,7 +263,7 @@ def clear_of_clutter(beads: Beads, opposite: Beads, ndim: int) -> np.ndarray:
         away, nearest = spatial.KDTree(clear.points).query(opposite.points)
         opposite = opposite[away > 2.5 * (opposite.radii + clear.radii[nearest])]
         # However clean the scan, the main vessels cast ghosts and ripples.
-        ghosts = _RANGE[ndim] * np.quantile(np.abs(clear.strengths), 0.9)
+        ghosts = _GHOSTS[ndim] * np.quantile(np.abs(clear.strengths), 0.9)
         scores = np.minimum(scores, np.abs(beads.strengths) / ghosts)
     reached = np.quantile(np.r_[opposite.scores, np.full(20, FAINTEST)], 0.85)
-    return scores - 3 - _CO[ndim] * np.clip(reached - 3.4, 0, 2)
+    return scores - _NOISE_SCORE - _CLUTTER[ndim] * np.clip(reached - _NOISE_REACH, 0, 2.5)

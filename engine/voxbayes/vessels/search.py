@@ -58,7 +58,8 @@ def prepare(volume: Volume, mask: Volume | ArrayLike | None) -> Search:
         axes[0] = np.cross(axes[2], axes[1])
 
     # Blood absorbs green, and a photograph's green channel has the least noise.
-    source = (volume.voxels if volume.colour is None else volume.colour[..., 1]).reshape(shape)
+    green = volume.voxels if volume.colour is None else volume.colour[..., 1]
+    source = (green if green is volume.voxels or green.any() else volume.voxels).reshape(shape)
     values = np.empty(shape, np.float32)
     over_slabs(lambda a, b: np.copyto(values[a:b], source[a:b], "unsafe"), len(values))
     measured = None if volume.scanned is None else volume.scanned.reshape(shape)
@@ -114,10 +115,10 @@ def _field_of_view(picture: np.ndarray) -> np.ndarray | None:
     parts = ndimage.label(smooth > black + 0.2 * (middle - black))[0]
     lit = parts == np.bincount(parts.ravel())[1:].argmax() + 1
     # A field of view is convex, and dark vessels cut notches in its rim.
-    view = np.logical_and.reduce([
-        np.flip(np.maximum.accumulate(np.flip(lit, axis), axis), axis) & np.maximum.accumulate(lit, axis)
-        for axis in (0, 1)
-    ])  # fmt: skip
+    view = np.ones_like(lit)
+    for axis in (0, 1):
+        view &= np.maximum.accumulate(lit, axis)
+        view &= np.flip(np.maximum.accumulate(np.flip(lit, axis), axis), axis)
     if (
         view.mean() < 0.3
         or lit.sum() < 0.8 * view.sum()

@@ -9,6 +9,7 @@ from voxbayes.vessels.result import PLANE
 from voxbayes.vessels.ridges import Beads
 
 _FLAT, _WELL_FITTED = 0.75, 0.25  # least plane index, greatest χ²
+_ROUND = 0.55  # a bead rounder than this is a vessel, even if it runs along a sheet
 _FELLOWS = 16  # planes within a block's side of each other; a fork makes about half as many
 
 
@@ -25,7 +26,7 @@ def in_sheets(beads: Beads, fits: list[BlockFits]) -> np.ndarray:
         centres = fit.structure[planes, :3]
         planes = planes[spatial.KDTree(centres).query(centres, [_FELLOWS])[0][:, 0] < size]
 
-        tried = np.flatnonzero(suited == size)
+        tried = np.flatnonzero((suited == size) & (beads.roundness < _ROUND))
         tree = spatial.KDTree(fit.structure[planes, :3])
         away, nearest = tree.query(beads.points[tried], distance_upper_bound=0.4 * size)
         tried, planes = tried[np.isfinite(away)], planes[nearest[np.isfinite(away)]]

@@ -11,7 +11,6 @@ from voxbayes.threads import over_slabs
 from voxbayes.vessels.network import BACKGROUND, LOG_CONTRAST, Network, norms
 from voxbayes.vessels.pyramid import Level
 
-_M = 1.2
 _SIZES = (-2.5, 3.0, 111)  # the profile table's range of log(radius / blur)
 _OFFSETS = (-4.5, 4.5, 91)  # and of the distance outside the wall, in blurs
 
@@ -58,7 +57,7 @@ def compare(
     network: Network, blurs: np.ndarray, image: Level, sign: float, noise: float
 ) -> Comparison:
     """Hold the tubes, with their walls blurred by `blurs`, against `sign` times the image."""
-    margins = _M + 2.5 * blurs + 0.15 * network.radii
+    margins = 0.9 + 2.5 * blurs + 0.15 * network.radii  # the blurred wall, and some background
     tubes = np.column_stack([network.points, network.radii, margins])
     looks = np.column_stack([
         np.exp(network.table[:, LOG_CONTRAST]), network.table[:, BACKGROUND], blurs,
@@ -220,6 +219,7 @@ def _accumulate(
     profile: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """Add each owned voxel to the sums of its segment's nearer end, in `Comparison`'s order."""
     size_step = (_SIZES[1] - _SIZES[0]) / (_SIZES[2] - 1)
     offset_step = (_OFFSETS[1] - _OFFSETS[0]) / (_OFFSETS[2] - 1)
     for z in range(owners.shape[0]):
