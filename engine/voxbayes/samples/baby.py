@@ -34,7 +34,7 @@ def fetus(
     gaps.egg((32, 12, 40), 9)
     gaps.egg((-17, 2, -29), 6)
     structures = [
-        Structure(_sculpt().distance(grid), scatter_db=-4, wall_db=12, loss_db_per_mm=0.05),
+        Structure(_sculpt().distance(grid), scatter_db=1, wall_db=8, loss_db_per_mm=0.05),
         Structure(fluid.distance(grid), scatter_db=-22),
     ]
     drop_outs = gaps.distance(grid)
@@ -43,7 +43,7 @@ def fetus(
         _PROBE,
         structures,
         background_db=-17,
-        flecks_db=-6,
+        flecks_db=-7,
         drop_outs=drop_outs,
         speckle_mm=speckle_mm,
         seed=seed,
@@ -60,8 +60,8 @@ def _sculpt() -> Clay:
     body.rope([(32, 3, -16), (27, -8, -18), (19, -16, -19)], (6.2, 5.8, 4.6), blend=1.5)
     _hand(body.at((19, -16, -19), turn=(0, 90, 188), scale=1.15).mirrored())
     body.rope([(-16, 7, -8), (-34, 1, -19)], (7.6, 6.4), blend=3)
-    body.rope([(-34, 1, -19), (-38, -7, -14), (-40, -12, -7)], (6.2, 5.8, 4.6), blend=1.5)
-    _hand(body.at((-40, -12, -7), turn=(4, -12, 6), scale=1.3))
+    body.rope([(-34, 1, -19), (-37, -7, -15), (-39, -12, -9)], (6.2, 5.8, 4.6), blend=1.5)
+    _hand(body.at((-39, -12, -9), turn=(4, -8, 6), scale=1.3))
     for side, lift in (body, 0), (body.mirrored(), 1):
         knee, ankle = (29, -13, -39 + lift), (14, -22, -47 + lift)
         side.rope([(10, 7, -42), knee], (11, 7.8), blend=3)
@@ -87,32 +87,32 @@ def _head(head: Clay) -> None:
         side.egg((10, -28, -3), (7.6, 5.6, 4.8), blend=4, turn=(0, 0, 18), carve=True)  # orbit
     for side in sides:
         side.egg((10, -16.4, -13.6), (8.2, 8.4, 7.6), blend=3.5)  # cheek
-    head.egg((0, -21, -15.5), (6.5, 5, 5.5), blend=2.5)  # around the mouth
-    head.egg((0, -18.6, -23.2), (5.6, 5, 4), blend=4)  # chin
+    head.egg((0, -20.4, -16.5), (6.5, 5, 5.5), blend=2.5)  # around the mouth
+    head.egg((0, -18.4, -24), (5.6, 5, 4), blend=4)  # chin
     head.rope([(0, -22.6, -3), (0, -24.8, -6.4), (0, -27, -8.8)], (1.8, 2, 2.8), blend=2.2)  # nose
     for side in sides:
         side.egg((2.7, -25.4, -10), (2.1, 2.1, 1.8), blend=1.2)  # wing of the nose
         side.egg((10, -19.6, -3), (6, 5, 3.8), blend=1.8, turn=(0, 0, 16))  # eyelid
         lashes = [(5, -23.9, -4.2), (7.4, -24, -5.4), (10.6, -23.6, -5.7), (13.6, -22.2, -5)]
         side.rope([*lashes, (15.6, -20.4, -3.8)], (0.7, 1.2, 1.3, 1.2, 0.7), blend=1, carve=True)
-        upper_lip = [(0, -26.5, -15.4), (1.5, -26.4, -15.2), (5, -24.6, -16)]
+        upper_lip = [(0, -26.1, -16.2), (1.6, -26, -16), (6, -24.4, -16.5)]
         side.rope(upper_lip, (1.5, 1.6, 1), blend=1.2)
         ear = side.at((23.4, 0, -5.5), turn=(-12, 12, -30))
         ear.egg((0.4, 1.5, 0), (3.2, 5.2, 6.8), blend=1.5)
         ear.egg((3.6, 0.6, 0.2), (2.4, 3, 4.2), blend=1.2, carve=True)
-    head.egg((0, -24.8, -19), (3.8, 2.6, 1.8), blend=1.2)  # lower lip
-    smile = [(0, -27.2, -17.4), (3.2, -26.6, -17.1), (6.4, -25.4, -15.7)]
+    head.egg((0, -24.6, -20.2), (4.8, 2.6, 1.9), blend=1.2)  # lower lip
+    smile = [(0, -27.2, -18.4), (3.8, -26.2, -18), (7.8, -24.8, -16.2)]
     mouth = [(-x, y, z) for x, y, z in smile[:0:-1]] + smile
-    head.rope(mouth, (0.9, 1.05, 1.1, 1.05, 0.9), blend=0.8, carve=True)
+    head.rope(mouth, (1.1, 1.2, 1.1, 1.2, 1.1), blend=0.8, carve=True)
 
 
 def _hand(hand: Clay) -> None:
     """From the wrist: the fingers point up, the palm faces forward and the thumb is at +x."""
     hand.egg((0, 0, 4.4), (5.4, 3.6, 5), blend=2)
-    for across, length in (-3.9, 4.4), (-1.35, 6), (1.25, 6.6), (3.7, 5.6):
+    for across, length in (-3.9, 4.4), (-1.35, 7), (1.25, 7.6), (3.7, 5.8):
         knuckle = (across, 0, 7)
-        middle = (across * 1.4, -0.4, 7 + 0.6 * length)
-        hand.rope([knuckle, middle, (across * 1.7, -1.4, 7 + length)], (1.9, 1.7, 1.6), 0.5)
+        middle = (across * 1.5, -0.4, 7 + 0.6 * length)
+        hand.rope([knuckle, middle, (across * 1.95, -0.8, 7 + length)], (1.9, 1.7, 1.6), 0.5)
     hand.rope([(3.2, -0.6, 2.6), (6.8, -1.4, 3.6), (9, -2, 5)], (2.5, 2, 1.8), blend=1)
 
 
