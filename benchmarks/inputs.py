@@ -150,6 +150,7 @@ def _write_dicoms(volume: Volume, paths: dict[str, Path]) -> None:
     build.write(enhanced, paths["Enhanced DICOM, JPEG-LS"])
     build.write(build.qlab([volume]), paths["Philips QLAB"])
     build.write(build.affiniti(volume), paths["Philips Affiniti"])
-    beams = (volume.shape[0] // 2, volume.shape[1] // 2, volume.shape[2])
+    depth = round(volume.voxels.size ** (1 / 3))  # converts to about as many voxels as the scan
+    beams = (depth // 2, depth // 2, depth)
     sweep, _ = build.kretz_sweep(lambda points: 1 + np.abs(points[..., 0]) % 250, beams)
     paths["GE Kretz, scan-converted"].write_bytes(sweep)
