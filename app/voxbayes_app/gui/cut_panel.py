@@ -24,10 +24,13 @@ class CutPanel(Panel):
         super().__init__(workspace, label_width=14)
         self.ranges: dict[str, QRangeSlider] = {}
         with self.section("Crop box"):
-            for name in "XYZ":
-                self._add_range(name)
+            self._add_range("X")
+            self._add_range("Y")
+        with self.section(when=self._is_solid):
+            self._add_range("Z")
+        with self.section():
             self._add_limit()
-        with self.section("Clip plane", when=lambda: len(self._shape) == 3):
+        with self.section("Clip plane", when=self._is_solid):
             self._add_plane()
         with self.section("Lasso"):
             hint = (
@@ -52,6 +55,9 @@ class CutPanel(Panel):
     def _box(self) -> Box:
         return self._cuts.box or tuple((0, size) for size in self._shape)
 
+    def _is_solid(self) -> bool:
+        return len(self._shape) == 3
+
     # Crop box
 
     def _add_range(self, name: str) -> None:
@@ -73,7 +79,7 @@ class CutPanel(Panel):
             slider.setEnabled(size > 1)
             slider.setRange(0, size)
             slider.setValue((start, stop))
-            figures.setText(f"{start}–{stop - 1}" if state else "")
+            figures.setText(f"{start}–{stop - 1}")
 
         self.follow(slider, read, show)
         slider.valueChanged.connect(partial(self._crop, axis, slider))

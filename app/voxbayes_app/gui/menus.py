@@ -341,12 +341,7 @@ class Menus:
         window = self.window
         mouse = partial(dialogs.show_table, window, "Using the Mouse", dialogs.MOUSE_HELP)
         self._add("help", "Using the &Mouse", mouse, "F1")
-        self._add(
-            "doctor",
-            "&Check the System",
-            window.check_system,
-            when=lambda: not self.workspace.exporting.busy,
-        )
+        self._add("doctor", "&Check the System", window.check_system)
         self._add("about", "&About voxbayes", partial(dialogs.show_about, window))
 
     def _fill_toolbar(self) -> None:

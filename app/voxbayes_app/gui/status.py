@@ -10,7 +10,7 @@ from voxbayes_app.gui.lanes import Lane
 from voxbayes_app.gui.workspace import Workspace
 
 POLL_MS = 100
-SLOW_PICTURE_S = 0.5
+BRIEF_S = 0.5  # a shorter chore goes unmentioned
 NOTICE_MS = 8000
 
 
@@ -33,17 +33,21 @@ class StatusBar(QStatusBar):
         workspace.watch(lambda: [lane.job for lane in workspace.lanes], lambda _: self._show_job())
 
     @property
+    def _cancellable(self) -> tuple[Lane, ...]:
+        space = self.workspace
+        return space.opening, space.exporting, space.computer.lane, space.stepping
+
+    @property
     def lane(self) -> Lane | None:
         """The busy lane that matters most to the user."""
-        space = self.workspace
-        lanes = space.opening, space.saving, space.exporting, space.computer.lane, space.stepping
-        return next((lane for lane in (*lanes, space.preparing) if lane.busy), None)
+        lanes = self.workspace.saving, *self._cancellable, *self.workspace.lanes
+        return next((lane for lane in lanes if lane.busy), None)
 
     def cancel_job(self) -> None:
-        if self.lane is self.workspace.computer.lane:
+        if (lane := self.lane) is self.workspace.computer.lane:
             self.workspace.computer.stop()
-        elif self.lane is not None and self.cancel.isVisible():
-            self.lane.cancel()
+        elif lane is not None and lane in self._cancellable:
+            lane.cancel()
 
     def tell(self, news: str) -> None:
         self.activity.setText(news)
@@ -56,19 +60,13 @@ class StatusBar(QStatusBar):
             self._poll.stop()
         elif not self._poll.isActive():
             self._poll.start()
-        drawing = lane is self.workspace.preparing
-        if job is not None and drawing and monotonic() - job.began < SLOW_PICTURE_S:
-            job = None
-        self.bar.setVisible(job is not None and not drawing)
-        self.cancel.setVisible(
-            job is not None and not drawing and lane is not self.workspace.saving
-        )
-        if job is not None:
-            self.bar.setValue(round(1000 * job.share))
+        for widget in self.bar, self.cancel:
+            widget.setVisible(lane in self._cancellable)
+        if job is not None and (lane in self._cancellable or monotonic() - job.began > BRIEF_S):
             self._notice.stop()
-            compiling = (
-                " (compiling for this machine, on the first run only)" if job.compiling else ""
-            )
-            self.activity.setText(f"{job.title}{': ' + job.stage if job.stage else ''}…{compiling}")
+            self.bar.setValue(round(1000 * job.share))
+            stage = f": {job.stage}" if job.stage else ""
+            why = " (compiling for this machine, on the first run only)" if job.compiling else ""
+            self.activity.setText(f"{job.title}{stage}…{why}")
         elif not self._notice.isActive():
             self.activity.clear()

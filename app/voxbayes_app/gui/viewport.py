@@ -238,6 +238,7 @@ class Viewport(QWidget):
 
     def pane_menu(self, pane: int) -> QMenu:
         menu = QMenu(f"Pane &{pane + 1} Shows", self)
+        menu.setLayoutDirection(Qt.LayoutDirection.LeftToRight)  # unlike its button
         for view, title in VIEW_TITLES.items():
             if view == "reconstruction":
                 menu.addSeparator()

@@ -49,6 +49,7 @@ class Window(QMainWindow):
         budget = workspace.computer.frames.budget
         workspace.computer.frames.budget = int(self.settings.value("frame_budget", budget))
         self._leaving = False
+        self._checking = workspace.new_lane()
 
         self.status = StatusBar(workspace)
         self.files = Files(self, workspace, self.settings, self.status.tell)
@@ -166,7 +167,7 @@ class Window(QMainWindow):
             heading = "Everything works" if well else "Something needs attention"
             QTimer.singleShot(0, lambda: dialogs.show_table(self, "System Check", {heading: rows}))
 
-        self.workspace.exporting.start("Checking the system", lambda job: render.diagnose(), show)
+        self._checking.start("Checking the system", lambda job: render.diagnose(), show)
 
     # Dropping
 

@@ -10,7 +10,7 @@ from qtpy.QtCore import QObject, Signal
 from voxbayes_app import render
 from voxbayes_app.gui.computer import Computer
 from voxbayes_app.gui.document import Document, Request, read
-from voxbayes_app.gui.lanes import Job, Lane
+from voxbayes_app.gui.lanes import Job, Lane, watch_compiler
 from voxbayes_app.scene import Cuts, Export, Scene, Slices
 
 
@@ -218,6 +218,7 @@ class Workspace(QObject):
 
         def work(job: Job) -> render.Picture:
             render.require_opengl()
+            watch_compiler()
             render.Stage  # noqa: B018 - imports VTK here, not on the GUI thread
             return render.prepare(study, scene)
 
