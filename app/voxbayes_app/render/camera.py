@@ -21,7 +21,7 @@ _SIDES: dict[StandardView, tuple[Vector, Vector]] = {  # forward and up
     "top": ((0, 0, -1), (0, -1, 0)),
     "bottom": ((0, 0, 1), (0, -1, 0)),
 }
-_MARGIN = (1.06, 1.2)  # taller, for the title and the legend
+_MARGIN = (1.12, 1.2)  # taller, for the title and the legend
 _SLAB = 0.55  # a region this much thinner than it is wide is seen face on
 
 
