@@ -123,7 +123,8 @@ def fit_blocks(lattice: Lattice, blocks: np.ndarray, sign: float) -> BlockFits:
         return fits
 
     fits = np.concatenate([np.empty((0, 12)), *over_slabs(work, len(blocks), 512)])
-    worst = 0.85 if lattice.size == SMALLEST_BLOCK else 0.6  # coarse grids have less noise
+    # Noise weighs less on coarse grids, and in a flat block one Gaussian explains much of it.
+    worst = 0.85 if lattice.size == SMALLEST_BLOCK and level.ndim == 3 else 0.6
     held = (fits[:, 9] > 0) & (fits[:, 10] < worst * fits[:, 11])
     fits, blocks = fits[held], blocks[held]
     parts = over_slabs(lambda a, b: _unwindow(fits[a:b], lattice), max(len(fits), 1), 4096)

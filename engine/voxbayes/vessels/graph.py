@@ -8,9 +8,7 @@ from voxbayes.vessels.result import Branch
 from voxbayes.vessels.search import Search
 from voxbayes.vessels.tubes import voxels_near
 
-_THINNEST = (
-    0.71  # half the diagonal of a voxel's face, which keeps a thin vessel's mask in one piece
-)
+_THINNEST = 0.8  # voxels; the mask of a thinner tube would fall apart
 
 
 def lumen(network: Network, search: Search, sign: float) -> tuple[np.ndarray, np.ndarray]:

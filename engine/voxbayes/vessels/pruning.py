@@ -5,6 +5,7 @@ import numpy as np
 from voxbayes.vessels.network import (
     FIT,
     GAIN,
+    HEIGHT,
     POINT,
     SCORE,
     Network,
@@ -14,7 +15,7 @@ from voxbayes.vessels.network import (
 
 _SPUR, _PIECE = 2.0, 8.0  # the least evidence for an end branch, and for a piece on its own
 _SLENDER = 3.0  # the least length of a piece, in radii
-_LEAST_GAIN = 0.7  # the log likelihood that a row must add
+_LEAST_GAIN, _BRANCH_GAIN = 0.7, 10  # the log likelihood that a row, and an end branch, must add
 _LEAST_FIT = 0.12  # as a share of the scan's usual fit
 _LONGEST_GAP = 9  # rows
 
@@ -82,11 +83,19 @@ def drop_unfitted(network: Network, extent: np.ndarray) -> Network:
     creeping = on_edge & (np.roll(on_edge, 1) | np.roll(on_edge, -1))
     support = np.where(creeping, -0.1, np.clip(support - 1, -1, 3))
     support[network.in_fork] = np.maximum(support[network.in_fork], 0)  # hidden in the other lumen
+    # A vessel shows no less contrast for being wide, so what is wide and faint is only shading.
+    heights = network.table[:, HEIGHT]
+    shading = (network.radii > 2.5 * np.median(network.radii)) & (
+        heights < 0.6 * np.median(heights)
+    )
+    gains = network.total(network.table[:, GAIN] * ~network.in_fork)
+    chance = (network.degrees == 1).any(axis=1) & (gains < _BRANCH_GAIN)
+
     first, last = network.end_rows[network.branch].T
     window = np.arange(len(fit))[:, None] + np.arange(_LONGEST_GAP) - _LONGEST_GAP // 2
     inside = (window[:, 0] >= first) & (window[:, -1] <= last)
     gap = inside & (support.take(window, mode="clip").mean(axis=1) < -0.3)
-    return network.keeping(~(gap | _tails(network, support)))
+    return network.keeping(~(gap | shading | chance[network.branch] | _tails(network, support)))
 
 
 def _tails(network: Network, worth: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ BUSY = 4.5
 _ROUNDNESS = 0.25  # least ratio of the two curvatures across a vessel; a sheet's is 0
 # By the number of axes: a projection has less tissue to reject, and far fainter vessels to keep.
 _GHOSTS = {2: 0.012, 3: 0.045}  # the least deviation, as a share of the main vessels' strength
-_CLUTTER = {2: 1.0, 3: 1.3}
+_CLUTTER = {2: 0.7, 3: 1.3}
 _NOISE_SCORE, _NOISE_REACH = 2.5, 3.15  # for white noise: the bar, and the opposite beads' score
 
 
@@ -125,7 +125,7 @@ def _ridge_points(
                     if abs(laplacian[x]) <= least:
                         continue
                     sign = 1.0 if laplacian[x] > 0 else -1.0
-                    if abs(laplacian[x]) > (BUSY if depth > 1 else 2 * BUSY) * deviation:
+                    if abs(laplacian[x]) > BUSY * deviation:
                         busy[z // 2, y // 2, x // 2] |= 1 if sign > 0 else 2
 
                     # Gradient g and negated Hessian H, as if the line were bright.

@@ -96,4 +96,5 @@ def _cell_noise(
     typical = np.median(local[textured]) if textured.mean() > 0.1 else 0
     # Vessels raise a cell's own figure, and chance or padding lowers it.
     noise = np.clip(typical, local / 2, np.maximum(1.15 * local, typical / 4))
+    noise[counts <= size.shape[1] / 4] = typical
     return _ACROSS[ndim] * noise.reshape(cells), peak
