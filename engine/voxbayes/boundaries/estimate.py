@@ -25,12 +25,15 @@ from voxbayes.boundaries.sampler import Chain, Field
 from voxbayes.boundaries.sites import Sites
 from voxbayes.boundaries.speckle import fit_speckle
 from voxbayes.boundaries.summarise import paint, summarise
+from voxbayes.boundaries.tubes import shows_tubes
 from voxbayes.errors import VoxbayesError
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress, Reporter
 from voxbayes.threads import thread_map
 from voxbayes.volume import Volume, as_volume
 
+_TUBE_FINENESS = 0.55
+"""Vessels are hardly wider than the grain of an angiogram, so they get finer cells."""
 _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
@@ -86,9 +89,12 @@ def estimate_boundaries(
     size = None if parameters.speckle_mm is None else parameters.speckle_mm / steps
     speckle = fit_speckle(voxels, region, size)
     lattice = resample(voxels, region, steps, speckle, parameters.cell_speckles)
+    tubes = shows_tubes(lattice) if parameters.tubes is None else parameters.tubes
+    if tubes:
+        lattice = resample(voxels, region, steps, speckle, parameters.cell_speckles, _TUBE_FINENESS)
 
     report("Filtering", 0.15)
-    evidence = gather_evidence(lattice, parameters, report)
+    evidence = gather_evidence(lattice, not tubes, parameters, report)
     classes = fit_classes(evidence.sites, sensitivity, parameters)
 
     report("Spanning gaps", 0.7)

@@ -15,6 +15,8 @@ from voxbayes.boundaries.sites import NOBODY, OUTSIDE, Sites
 from voxbayes.progress import Progress
 from voxbayes.threads import over_slabs
 
+_CLEARANCE = 1.5
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -33,9 +35,9 @@ class Evidence:
     speckle_strengths: tuple[float, ...]
 
 
-def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Progress) -> Evidence:
+def gather_evidence(lattice: Lattice, ridges: bool, parameters: BoundaryParameters, report: Progress) -> Evidence:
     """Measure each channel, pool it along its surfaces, and settle the rivals."""
-    channels = blend_scales(lattice, parameters)
+    channels = blend_scales(lattice, ridges, parameters)
     blank = np.where(channels[0].gain > 0, np.int32(NOBODY), np.int32(OUTSIDE))
     measured = []
     for channel in channels:
@@ -51,6 +53,9 @@ def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Pr
     )
     joint = pool(sites, sites.owners(blank), parameters.joint_rings_cells, rules)
     joint.strength[:] += T.get("raw", 0.7) * (sites.strength - joint.strength)
+    # A boundary has scanned tissue on both sides; what runs along the fan's edge has not.
+    for side in (-_CLEARANCE, _CLEARANCE):
+        joint = joint[blank.ravel()[joint.moved(side).cells(blank.shape)] != OUTSIDE]
     return Evidence(joint[joint.strongest_in_each_cell(blank.shape)], blank, noises, medians)
 
 

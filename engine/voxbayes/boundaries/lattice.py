@@ -18,8 +18,6 @@ FINEST_SIGMA = (_RESAMPLING_SIGMA**2 + 1 / 3) ** 0.5
 """The blur of resampling and of the derivative stencil together, in cells."""
 _MARGIN = 2
 """Empty cells around the region, so that stencils never leave the lattice."""
-_CLEAR_CONTRAST = 6.0
-"""Volumes with more contrast than this, in units of roughness, can afford finer cells."""
 _FINEST_CELL_VOXELS = 0.8
 
 
@@ -58,6 +56,7 @@ def resample(
     spacing: np.ndarray,
     speckle: Speckle,
     cell_speckles: float,
+    fineness: float = 1.0,
 ) -> Lattice:
     """Average the voxels of a region, which must not be empty, into cells."""
     ndim = voxels.ndim
@@ -68,9 +67,8 @@ def resample(
 
     voxel = float(np.prod(spacing)) ** (1 / ndim)
     usual = cell_speckles * voxel * float(np.prod(speckle.voxels)) ** (1 / ndim)
-    finer = np.clip((_CLEAR_CONTRAST / speckle.contrast) ** 0.7, 0.5, 1) if ndim == 3 else 1
     box = int(np.prod(high - low + 1))
-    cell = float(max(usual * finer, voxel * (box / most_cells(box)) ** (1 / ndim)))
+    cell = float(max(usual * fineness, voxel * (box / most_cells(box)) ** (1 / ndim)))
     step = np.r_[np.ones(3 - ndim), cell / spacing]
 
     counts = np.where(np.arange(3) < 3 - ndim, 1, (high - low) // step + 1 + 2 * _MARGIN)
@@ -81,7 +79,7 @@ def resample(
         for start, stride, count, size in zip(first, step, counts, voxels.shape, strict=True)
     )
     # Resampling leaves a dark fringe inside the fan's edge, which would read as a wall.
-    fringe = np.rint(step / 2).astype(int)
+    fringe = np.maximum(np.rint(step / 2), np.where(step > 0.75, 2, 1)).astype(int)
     planes = np.zeros((2, len(voxels), len(rows.starts), len(columns.starts)), np.float32)
 
     def reduce_planes(start: int, stop: int) -> None:

@@ -62,15 +62,16 @@ def fit_noise(
     # In real tissue much of what a wide filter reads is anatomy; the speckle's own roughness
     # says how much.
     expected = T.get("kr", 0.12) * lattice.speckle.roughness
-    typical = np.sqrt(np.median(power[scanned] if scanned.any() else power))
-    discount = max(typical / expected, 1) ** -parameters.anatomy_discount[channel.is_ridge]
-    evened = power * (typical**2 / power) ** T.get("lb", 0.2) * discount**2
+    excess = np.maximum(power / (T.get("margin", 1.15) * expected) ** 2, 1)
+    evened = power * excess ** -parameters.anatomy_discount[channel.is_ridge]
+    typical = np.sqrt(np.median(evened[scanned] if scanned.any() else evened))
+    evened *= (typical**2 / evened) ** T.get("lb", 0.2)
     least = (T.get("least", 0.5) * expected) ** 2
     # Cells finer than the speckle pool fewer independent speckles.
     caution = lattice.fineness ** -T.get("fp", 2.0)
     tensor *= (caution * evened / power)[..., None]
     tensor[..., :3] += (caution * np.maximum(least - evened, least / 100) / lattice.ndim)[..., None]
-    return Noise(channel, tensor, float(np.sqrt(caution * max((typical * discount) ** 2, least))))
+    return Noise(channel, tensor, float(np.sqrt(caution * max(typical**2, least))))
 
 
 @kernel

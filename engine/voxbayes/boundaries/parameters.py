@@ -25,7 +25,8 @@ class BoundaryParameters:
         ridge_blend: Weight of each scale in the ridge filter.
         detail_threshold: Fine detail above this many times the speckle's roughness makes both
             filters narrow to the finest scale there.
-        ridges: Whether bright sheets are boundaries. None: yes, unless what is bright is tubes.
+        tubes: Whether what is bright is vessels, which get finer cells and no ridge filter, and
+            not specular sheets. None finds out.
         noise_window_cells: How far the local noise is averaged.
         anatomy_discount: How much of a filter's noise beyond plain speckle's is put down to
             anatomy and not counted, from 0 to 1, for step and for ridge.
@@ -80,7 +81,7 @@ class BoundaryParameters:
     step_blend: tuple[float, ...] = (0.1, 0.5, 1.0)
     ridge_blend: tuple[float, ...] = (0.2, 1.0, 0.05)
     detail_threshold: float = 0.375
-    ridges: bool | None = None
+    tubes: bool | None = None
     noise_window_cells: float = 10.0
     anatomy_discount: tuple[float, float] = (0.7, 0.7)
     step_rings_cells: tuple[float, ...] = (1.3, 2.0, 3.0)

@@ -40,8 +40,8 @@ def scanned_region(volume: Volume) -> np.ndarray:
 
     faint = _FAINT * float(np.quantile(echo[echo > 0], 0.99))
     rim = -(-_RIPPLE_VOXELS[volume.ndim] // strides) * (np.array(volume.shape) > 1)
-    inner = tuple(slice(depth, -depth or None) for depth in rim)
-    zones = grown(fan, 1).astype(np.uint8) + shrunk(np.pad(fan, np.c_[rim, rim]), rim)[inner]
+    core = _without(rim, shrunk(np.pad(fan, np.c_[rim, rim]), rim))
+    zones = grown(fan, 1).astype(np.uint8) + core
     for axis in range(volume.ndim - 1, 0, -1):
         zones = zones.take(np.arange(volume.shape[axis]) // strides[axis], axis, mode="clip")
     region = np.empty(volume.shape, bool)
@@ -86,17 +86,21 @@ def _padding_value(image: np.ndarray, known: np.ndarray) -> float | None:
 
 def _fan(echo: np.ndarray) -> np.ndarray | None:
     """The solid region that the echoes fill, or None if they are objects on a blank ground."""
+    # A blank margin gives a fan that fills the frame an outside. A few slices have none.
+    margin = 3 * (np.array(echo.shape) >= 8)
+    echo = np.pad(echo, np.c_[margin, margin])
     lit = echo > 0
-    closed = shrunk(grown(np.pad(lit, 2), 1), 1)[(slice(2, -2),) * lit.ndim]
+    closed = shrunk(grown(lit, 1), 1)
     size = label(grown(shrunk(closed, 1), 1))[1]
     fan = size > _LEAST_PIECE * size.max()
     hull = _hull(fan)
-    if (lit & fan).sum() <= _LEAST_SOLIDITY * max(hull.sum(), 1.4 * lit.sum()):
+    if not margin.any() or (lit & fan).sum() <= _LEAST_SOLIDITY * max(hull.sum(), 1.4 * lit.sum()):
         return None
     both = lit[..., 1:] & lit[..., :-1]
     if np.sum(both & (np.diff(echo) != 0)) <= 0.3 * both.sum():
         return None  # a drawing or a mask: no speckle
-    return _without_holes(fan | _fluid(echo, fan, hull))
+    outside = label(~(fan | _fluid(echo, fan, hull)))[0]
+    return _without(margin, (outside != outside.flat[0]) | fan)
 
 
 def _hull(mask: np.ndarray) -> np.ndarray:
@@ -127,7 +131,5 @@ def _fluid(echo: np.ndarray, fan: np.ndarray, hull: np.ndarray) -> np.ndarray:
     return black & (near > 0) & (soft | (wall > _ENCLOSED * (wall + mouth)))[near]
 
 
-def _without_holes(mask: np.ndarray) -> np.ndarray:
-    flat = np.squeeze(mask)
-    root = label(np.pad(~flat, 1, constant_values=True))[0]
-    return (root != root.flat[0])[(slice(1, -1),) * flat.ndim].reshape(mask.shape)
+def _without(margin: np.ndarray, image: np.ndarray) -> np.ndarray:
+    return image[tuple(slice(depth, -depth or None) for depth in margin)]

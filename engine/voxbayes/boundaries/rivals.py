@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 
 from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.components import label
+from voxbayes.boundaries.region import grown
 from voxbayes.boundaries.sites import Sites, cell_at
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
@@ -40,6 +42,11 @@ def settle_rivals(
         flank *= sheet > T.get("sheet", 0.3) * flank
     # The stronger flank speaks for the wall, from nearer its middle the more alike the two are.
     ratio = flank / steps.contrast
+    if T.get("wlen", 160.0):
+        cells, alike = middle.cells(grey.shape), np.minimum(ratio, 1 / np.maximum(ratio, 1e-9)) > T.get("walike", 0.4)
+        band = np.zeros(grey.shape, bool)
+        band.ravel()[cells[alike]] = True
+        ratio *= label(grown(band, 1))[1].ravel()[cells] > T.get("wlen", 160.0)
     kept &= (ratio <= 1) | (ratio * parameters.wall_symmetry[0] > 1)
     share = np.interp(ratio, parameters.wall_symmetry, [0, 1]) * (ratio <= 1)
     moved = Sites(steps.rows.copy())

@@ -12,7 +12,6 @@ from voxbayes.threads import over_slabs
 
 _LEAST_WEIGHT = 0.5
 _DETAIL_WINDOW = 1.5
-_BRIGHTEST_SHARE = 0.002
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Channel:
     detail: np.ndarray
 
 
-def blend_scales(lattice: Lattice, parameters: BoundaryParameters) -> list[Channel]:
+def blend_scales(lattice: Lattice, ridges: bool, parameters: BoundaryParameters) -> list[Channel]:
     """The step channel, then the ridge channel if there is one."""
     weighted, weight, reached = lattice.weighted, lattice.weight, FINEST_SIGMA
     blurs, coverage = [], []
@@ -46,7 +45,7 @@ def blend_scales(lattice: Lattice, parameters: BoundaryParameters) -> list[Chann
 
     def band_power(part: slice) -> None:
         # Half a filter outside the region averages half as many speckles.
-        gain[part] = np.sqrt(coverage[2][part]) * (lattice.weight[part] > _LEAST_WEIGHT)
+        gain[part] = coverage[2][part] ** np.float32(T.get("edge", 1.3)) * (lattice.weight[part] > _LEAST_WEIGHT)
         detail[part] = ((blurs[0][part] - blurs[2][part]) * gain[part]) ** 2
 
     _in_parts(band_power, shape)
@@ -74,30 +73,8 @@ def blend_scales(lattice: Lattice, parameters: BoundaryParameters) -> list[Chann
         _in_parts(fill, shape)
         return made
 
-    ridges = parameters.ridges
-    if ridges is None:
-        ridges = lattice.ndim == 2 or not _shows_tubes(blurs[1], blurs[2], gain)
     steps = channel(False, parameters.step_blend)
     return [steps, channel(True, parameters.ridge_blend)] if ridges else [steps]
-
-
-def _shows_tubes(fine: np.ndarray, coarse: np.ndarray, gain: np.ndarray) -> bool:
-    """Whether the brightest details curve in two directions, as vessels do, and not in one."""
-    surveyed = np.arange(0, fine.size, 1 + 2 * (fine.size // 500_000))
-    surveyed = surveyed[gain.ravel()[surveyed] > 0.8]
-    count = max(int(len(surveyed) * _BRIGHTEST_SHARE), 50)
-    if len(surveyed) <= count:
-        return False
-    standing_out = fine.ravel()[surveyed] - coarse.ravel()[surveyed]
-    top = surveyed[np.argpartition(standing_out, -count)[-count:]]
-    strides = np.array(fine.strides) // fine.itemsize
-
-    def both_ways(offsets: np.ndarray) -> np.ndarray:
-        return sum(fine.take(top[:, None, None] + s * offsets, mode="clip") for s in (1, -1))
-
-    downward = both_ways(strides[:, None] - strides) - both_ways(strides[:, None] + strides)
-    least, second, most = np.linalg.eigvalsh(downward).T
-    return bool(np.median(second - least - 0.5 * most) > 0)
 
 
 def _ratio(weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:

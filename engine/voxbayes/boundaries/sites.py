@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from voxbayes.kernels import inlined, kernel
 
@@ -50,6 +51,12 @@ class Sites:
 
     def __add__(self, other: "Sites") -> "Sites":
         return Sites(np.concatenate([self.rows, other.rows]))
+
+    def moved(self, distance: ArrayLike) -> "Sites":
+        """A copy, shifted along the normals."""
+        moved = Sites(self.rows.copy())
+        moved.position[:] += np.reshape(distance, (-1, 1)) * self.normal
+        return moved
 
     def cells(self, shape: tuple[int, ...]) -> np.ndarray:
         """The flat index of the cell that each site lies in."""

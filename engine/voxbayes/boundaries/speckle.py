@@ -59,13 +59,11 @@ class Speckle:
     Attributes:
         voxels: The speckle's length along each array axis.
         roughness: The median second difference between speckles, on the curve's scale.
-        contrast: How far the highlights stand above the median, in units of that roughness.
     """
 
     voxels: np.ndarray
     curve: GreyCurve
     roughness: float
-    contrast: float
 
 
 class _Probes:
@@ -98,10 +96,10 @@ def fit_speckle(voxels: np.ndarray, region: np.ndarray, size: np.ndarray | None 
         size = np.array([_length(probes, straight, a, n) for a, n in enumerate(voxels.shape)])
     apart = np.hstack([probes.triples(a, max(1, round(2 * n))) for a, n in enumerate(size)])
     if not _is_speckled(apart):
-        return Speckle(size, straight, _LEAST_ROUGHNESS, 1 / _LEAST_ROUGHNESS)
+        return Speckle(size, straight, _LEAST_ROUGHNESS)
     curve = _level_curve(straight, apart)
     rough = float(np.median(_roughness(curve(apart)))) + 1e-4
-    return Speckle(size, curve, rough, float(np.ptp(np.quantile(curve(probes.values), [.5, .999]))) / rough + 1e-6)
+    return Speckle(size, curve, rough)
 
 
 def _roughness(triples: np.ndarray) -> np.ndarray:
@@ -141,7 +139,7 @@ def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
 def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
     """Undo the scanner's gamma: find the power under which bright and dark are equally rough."""
     shares = straight(triples[:, :: max(1, triples.shape[1] // _PROBES)])
-    toe = _TOE * float(np.median(shares)) + 1e-4
+    toe = _TOE * float(np.median(shares)) + T.get("toe0", 0.01)
     logs = np.log(shares + np.float32(toe))
     low, high = np.log(_EXPONENTS)
     for _ in range(10):
