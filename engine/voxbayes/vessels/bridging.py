@@ -12,20 +12,14 @@ def bridge(network: Network) -> Network:
     """Join each free end to an end that faces it, or to another piece that lies just ahead."""
     branch, side = np.nonzero(network.degrees == 1)
     tips = network.end_rows[branch, side]
+    if not len(tips):
+        return network
     behind = np.clip(tips + 3 - 6 * side, *network.end_rows[branch].T)
     headings = np.zeros_like(network.points)
     headings[tips] = network.points[tips] - network.points[behind]
     headings /= norms(headings)[:, None] + 1e-12
 
-    offers = []
-    for among in (tips, np.arange(len(network.table))):
-        ranks = range(1, min(_CANDIDATES, len(among)) + 1)
-        if ranks and len(tips):
-            nearest = spatial.KDTree(network.points[among]).query(network.points[tips], ranks)[1]
-            offers.append(np.column_stack([np.repeat(tips, len(ranks)), among[nearest.ravel()]]))
-    if not offers:
-        return network
-    offers = np.concatenate(offers)
+    offers = np.r_[_nearest(network, tips, tips), _nearest(network, tips, np.arange(len(headings)))]
     source, goal = offers.T
     chords = network.points[goal] - network.points[source]
     lengths = norms(chords) + 1e-9
@@ -55,3 +49,10 @@ def bridge(network: Network) -> Network:
         .with_own_ends()
         .resampled()
     )
+
+
+def _nearest(network: Network, tips: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Pairs of a tip and one of the rows `among` that are nearest to it."""
+    ranks = range(1, min(_CANDIDATES, len(among)) + 1)
+    nearest = spatial.KDTree(network.points[among]).query(network.points[tips], ranks)[1]
+    return np.column_stack([np.repeat(tips, len(ranks)), among[nearest.ravel()]])

@@ -14,6 +14,7 @@ from voxbayes.vessels.blocks import fit_blocks
 from voxbayes.vessels.features import as_features, busy_blocks, reconstruct
 from voxbayes.vessels.graph import in_world, lumen
 from voxbayes.vessels.linking import link
+from voxbayes.vessels.network import Network
 from voxbayes.vessels.parameters import VesselParameters, memory_needed
 from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.result import Features, Polarity, Vessels
@@ -65,9 +66,8 @@ def fit_vessels(
 
     report("Finding ridges", 0.0)
     search = prepare(volume, mask)
-    widest = (
-        parameters.max_radius_mm or max(_WIDEST_MM, _WIDEST_VOXELS * search.unit)
-    ) / search.unit
+    usual = max(_WIDEST_MM, _WIDEST_VOXELS * search.unit)
+    widest = (parameters.max_radius_mm or usual) / search.unit
     scales = scale_space(search.image, widest, search.measured)
     report("Finding ridges", 0.15)
     beads = find_beads(scales)
@@ -96,22 +96,19 @@ def fit_vessels(
 
     report("Tracing vessels", 0.5)
     fit = TubeFit(search.image, sign, 1.2 * widest)
-    network, (features, reconstruction, fingerprint) = together(
-        lambda: trace(
+
+    def tree() -> Network:
+        return trace(
             linked, fit, search.allows, lambda done: report("Tracing vessels", 0.55 + 0.4 * done)
-        ),
-        model,
-    )
+        )
+
+    network, modelled = together(tree, model)
+    features, reconstruction, fingerprint = modelled
 
     report("Measuring", 0.95)
     voxels, contrast = lumen(network, search, sign)
     inside = np.zeros(volume.shape, bool)
     inside.put(voxels, True)
-    error = (
-        np.linalg.norm(reconstruction.take(voxels) - contrast) / np.linalg.norm(contrast)
-        if contrast.any()
-        else None
-    )
     blocks = sum(int(part.lattice.shape.prod()) for part in (fine, *coarse))
     run: dict[str, Any] = {
         "input": fingerprint,
@@ -119,14 +116,7 @@ def fit_vessels(
         "unit": volume.grid.unit,
         "parameters": {"polarity": polarity, "masked": mask is not None, **asdict(parameters)},
         "fitted": {"polarity": found, "blur_voxels": fit.blur, "noise": fit.noise},
-        "model": {
-            "block_sizes": np.unique(features.block_sizes).tolist(),
-            "blocks": blocks,
-            "fitted": len(features),
-            "kept": int(features.selected.sum()),
-            "share_kept": float(features.selected.sum() / blocks),
-            "reconstruction_error": error and float(error),
-        },
+        "model": _describe(features, blocks, reconstruction.take(voxels), contrast),
         "seconds": report.seconds,
     }
     result = Vessels(
@@ -149,3 +139,18 @@ def _polarity(beads: Beads) -> Polarity:
     return (
         "dark" if np.sign(beads.strengths) @ np.maximum(beads.scores - 4, 0) ** 2 < 0 else "bright"
     )
+
+
+def _describe(
+    features: Features, blocks: int, modelled: np.ndarray, contrast: np.ndarray
+) -> dict[str, Any]:
+    """How concise the Gaussian model is, and how near it comes to the contrast in the vessels."""
+    kept, size = int(features.selected.sum()), np.linalg.norm(contrast)
+    return {
+        "block_sizes": np.unique(features.block_sizes).tolist(),
+        "blocks": blocks,
+        "fitted": len(features),
+        "kept": kept,
+        "share_kept": kept / blocks,
+        "reconstruction_error": float(np.linalg.norm(modelled - contrast) / size) if size else None,
+    }

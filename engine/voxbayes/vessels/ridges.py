@@ -58,7 +58,10 @@ def find_beads(scales: list[Scale]) -> Beads:
     table = np.concatenate([rows for slabs in found for rows in slabs])
     numbers = np.repeat(np.arange(len(scales)), [sum(map(len, slabs)) for slabs in found])
     radii = np.sqrt(scales[0].level.ndim - 1) * np.array([scale.sigma for scale in scales])
-    return Beads(table[:, :3], table[:, 3:6], *table[:, 6:].T, numbers, radii[numbers])
+    strengths, scores, values, roundness = table[:, 6:].T
+    return Beads(
+        table[:, :3], table[:, 3:6], strengths, scores, values, roundness, numbers, radii[numbers]
+    )
 
 
 def _beads_of(scale: Scale) -> list[np.ndarray]:

@@ -79,7 +79,7 @@ def _cell_noise(
     flat = (index[0] * strides[0] + index[1] * strides[1] + index[2]).reshape(cells.prod(), -1)
     twice = 2 * level.values.take(flat)
     curvature = np.zeros_like(twice)
-    for axis in np.flatnonzero(shape > 2):
+    for axis in np.flatnonzero(shape > 2).tolist():
         sides = level.values.take(flat - strides[axis]) + level.values.take(flat + strides[axis])
         curvature += np.float32((scale.sigma / level.step[axis]) ** 2) * (twice - sides)
     size = np.abs(curvature)
@@ -96,5 +96,5 @@ def _cell_noise(
     typical = np.median(local[textured]) if textured.mean() > 0.1 else 0
     # Vessels raise a cell's own figure, and chance or padding lowers it.
     noise = np.clip(typical, local / 2, np.maximum(1.15 * local, typical / 4))
-    noise[counts <= size.shape[1] / 4] = typical
+    noise = np.where(counts > size.shape[1] / 4, noise, typical)
     return _ACROSS[ndim] * noise.reshape(cells), peak
