@@ -26,7 +26,7 @@ from voxbayes_app import terminal
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 5
+_GRACE_SECONDS = 20
 """How long a closed child may take to remove its half-written files."""
 
 
@@ -131,7 +131,7 @@ def _serve() -> None:
             while True:
                 calls.put(pickle.load(requests))
         finally:
-            # VTK's callbacks swallow the interruption, and compiling ignores the event.
+            # A library's callback may swallow the interruption, and compiling ignores the event.
             _thread.interrupt_main(signal.SIGTERM)
             cancel.set()
             calls.put(None)

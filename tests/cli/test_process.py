@@ -72,3 +72,21 @@ def test_compiling_is_noticed_and_loading_from_the_cache_is_not(tmp_path, monkey
     module = importlib.import_module("fresh_kernel")
     assert module.twice(4) == 8 and len(noticed) == 1
     assert importlib.reload(module).twice(5) == 10 and len(noticed) == 1
+
+
+def test_ctrl_c_inside_a_draw_is_an_ordinary_interruption(command):
+    script = """
+import signal
+from voxbayes_app import cli
+from voxbayes_app.render.caster import Caster
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+observer = Caster._set_uniforms
+Caster._set_uniforms = lambda *given: (signal.raise_signal(signal.SIGINT), observer(*given))
+cli.main()
+"""
+    before = set(Path().iterdir())
+    words = ["render", "ball.nrrd", "-o", "a.png", "--view", "mip", "--size", "64x64"]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    assert done.returncode == 130
+    assert done.stderr.endswith("Interrupted. Nothing half-written was left.\n")
+    assert set(Path().iterdir()) == before

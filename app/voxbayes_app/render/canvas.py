@@ -1,7 +1,10 @@
 """An off-screen OpenGL window that draws one pane's content at a time, at any size."""
 
-from collections.abc import Callable, Iterable
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import product
+from threading import current_thread, main_thread
 
 import numpy as np
 from PIL import Image
@@ -163,7 +166,8 @@ class Canvas:
         self._window.SetSize(*held.tolist())
         self._renderer.SetViewport(0, 0, *np.divide(size, held))
         self._renderer.SetBackground(background or (0, 0, 0))
-        self._window.Render()
+        with _signals_held():
+            self._window.Render()
         data = vtkUnsignedCharArray()
         self._window.GetRGBACharPixelData(0, 0, size[0] - 1, size[1] - 1, 0, data, 0)
         mode, layout = ("RGB", "RGBX") if background else ("RGBa", "RGBa")
@@ -184,3 +188,21 @@ def _depth_range(content: Content, camera: Camera) -> tuple[float, float]:
     depths = (points - camera.focus) @ camera.forward if len(points) else np.zeros(1)
     margin = 0.05 * np.ptp(points, axis=0).max() if len(points) else 1.0
     return depths.min() - margin, depths.max() + margin
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """VTK ends the whole process if Ctrl-C reaches an observer, so it waits for the draw."""
+    arrived: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _frame: arrived.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if callable(signal.getsignal(number)) and current_thread() is main_thread()
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if arrived:
+            signal.raise_signal(arrived[0])
