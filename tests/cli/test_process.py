@@ -82,11 +82,12 @@ from voxbayes_app.render.caster import Caster
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 observer = Caster._set_uniforms
 Caster._set_uniforms = lambda *given: (signal.raise_signal(signal.SIGINT), observer(*given))
+Caster._set_uniforms.CallDataType = observer.CallDataType
 cli.main()
 """
     before = set(Path().iterdir())
     words = ["render", "ball.nrrd", "-o", "a.png", "--view", "mip", "--size", "64x64"]
     done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
-    assert done.returncode == 130
+    assert done.returncode == 130 and "Traceback" not in done.stderr
     assert done.stderr.endswith("Interrupted. Nothing half-written was left.\n")
     assert set(Path().iterdir()) == before
