@@ -27,7 +27,7 @@ def best(features, block_size, count=4):
 
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000))
-def test_a_gaussian_is_recovered_wherever_it_lies_in_its_block(seed):
+def test_the_nearest_block_recovers_a_gaussian_wherever_it_lies(seed):
     rng = np.random.default_rng(seed)
     (centre,), axes = (
         phantoms.place(GRID, rng.uniform(-4, 4, 3)),
@@ -35,9 +35,9 @@ def test_a_gaussian_is_recovered_wherever_it_lies_in_its_block(seed):
     )
     sigmas = np.array([1.5, 1.1, 0.8])
     result = fit_vessels(Volume(50 + 200 * gaussian(GRID, centre, axes, sigmas), GRID))
-    found = best(result.features, 8.8, 2)
-    assert np.linalg.norm(found.centres - centre, axis=1).max() < 0.2
-    assert found.sigmas / sigmas == pytest.approx(1, abs=0.1)
+    found = best(result.features, 8.8, 1)
+    assert np.linalg.norm(found.centres - centre, axis=1).max() < 0.08
+    assert found.sigmas / sigmas == pytest.approx(1, abs=0.08)
     assert np.abs(np.einsum("nki,ki->nk", found.axes, axes)).min() > 0.98
     assert found.amplitudes == pytest.approx(200, rel=0.1)
     assert found.chi2.max() < 0.02

@@ -106,7 +106,7 @@ def fit_vessels(
     features, reconstruction, fingerprint = modelled
 
     report("Measuring", 0.95)
-    voxels, contrast = lumen(network, search, sign)
+    voxels, contrast = lumen(network, search, fit)
     inside = np.zeros(volume.shape, bool)
     inside.put(voxels, True)
     blocks = sum(int(part.lattice.shape.prod()) for part in (fine, *coarse))
@@ -135,10 +135,9 @@ def fit_vessels(
 
 
 def _polarity(beads: Beads) -> Polarity:
-    """The gaps between vessels are lines too, but fainter than the vessels themselves."""
-    return (
-        "dark" if np.sign(beads.strengths) @ np.maximum(beads.scores - 4, 0) ** 2 < 0 else "bright"
-    )
+    """The gaps between vessels are lines too, but weaker. A bead stands for a radius of line."""
+    votes = beads.strengths * np.abs(beads.strengths) * beads.radii
+    return "dark" if votes[beads.scores > 4].sum() < 0 else "bright"
 
 
 def _describe(

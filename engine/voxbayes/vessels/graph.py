@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from voxbayes.vessels.network import BACKGROUND, FIT, Network, as_graph
+from voxbayes.vessels.refine import TubeFit
 from voxbayes.vessels.result import Branch
 from voxbayes.vessels.search import Search
 from voxbayes.vessels.tubes import voxels_near
@@ -11,19 +12,19 @@ from voxbayes.vessels.tubes import voxels_near
 _THINNEST = 0.8  # voxels; the mask of a thinner tube would fall apart
 
 
-def lumen(network: Network, search: Search, sign: float) -> tuple[np.ndarray, np.ndarray]:
+def lumen(network: Network, search: Search, fit: TubeFit) -> tuple[np.ndarray, np.ndarray]:
     """The flat indices of the voxels in a vessel, and their contrast against its background."""
     if not len(network):
         return np.empty(0, int), np.empty(0)
     image = search.image
     if image.ndim == 2:  # a round vessel's shadow fades out beyond the bar that fits it
-        radii = network.radii + 0.25
+        radii = network.radii + 0.4 * fit.blur
     else:  # a curved wall halves a voxel whose centre is a little inside it
         radii = np.sqrt(np.maximum(network.radii**2 - np.mean(image.step**2) / 12, 0))
     tubes = np.column_stack([network.points, np.maximum(radii, _THINNEST), 0 * radii])
     slabs = voxels_near(tubes, network.continues, image.values.shape, image.step)
     voxels, rows, _ = map(np.concatenate, zip(*slabs, strict=True))
-    contrast = sign * image.values.take(voxels) - network.table[rows, BACKGROUND]
+    contrast = fit.sign * image.values.take(voxels) - network.table[rows, BACKGROUND]
     allowed = slice(None) if search.allowed is None else search.allowed.take(voxels)
     return voxels[allowed], contrast[allowed]
 

@@ -62,6 +62,11 @@ def drop_strays(network: Network, strictness: float = 1.0) -> Network:
     evidence = np.bincount(piece, np.maximum(_evidence(network, 0.8 * strictness), 0))
     slenderness = np.bincount(piece, network.steps / np.maximum(network.radii, 1.5))
     kept = (evidence > _PIECE * strictness) & (slenderness > _SLENDER * strictness)
+    if kept.any():  # and those that are far fainter than the main tree
+        scores = np.bincount(piece, network.table[:, SCORE]) / np.bincount(piece)
+        kept &= (scores > 0.17 * strictness * scores[evidence.argmax()]) | (
+            evidence == evidence.max()
+        )
     return network.keeping(kept[piece])
 
 
@@ -90,6 +95,7 @@ def drop_unfitted(network: Network, extent: np.ndarray) -> Network:
     )
     gains = network.total(network.table[:, GAIN] * ~network.in_fork)
     chance = (network.degrees == 1).any(axis=1) & (gains < _BRANCH_GAIN)
+    chance |= (network.mean(network.table[:, SCORE]) < 1) & (network.mean(fit) < np.median(fit) / 2)
 
     first, last = network.end_rows[network.branch].T
     window = np.arange(len(fit))[:, None] + np.arange(_LONGEST_GAP) - _LONGEST_GAP // 2

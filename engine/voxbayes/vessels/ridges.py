@@ -79,7 +79,8 @@ def _beads_of(scale: Scale) -> list[np.ndarray]:
         at_edge = (found[:, :3] < 0.3 * level.step) | (
             found[:, :3] > level.extent - 0.3 * level.step
         )
-        found = found[~(at_edge & level.spanned & (np.abs(found[:, 3:6]) < 0.4)).any(axis=1)]
+        along_edge = (at_edge & level.spanned & (np.abs(found[:, 3:6]) < 0.4)).any(axis=1)
+        found = found[~along_edge | ((found[:, 7] > 10) & (found[:, 9] > 0.5))]  # or plainly a tube
         found[:, :3] += level.origin
         return found
 

@@ -125,7 +125,7 @@ def _field_of_view(picture: np.ndarray) -> np.ndarray | None:
         or min(view.any(0).mean(), view.any(1).mean()) < 0.55
     ):
         return None
-    rim = 2 + min(view.shape) // 400
+    rim = max(3, min(view.shape) // 170)
     return ndimage.minimum_filter(view, 2 * rim + 1)
 
 

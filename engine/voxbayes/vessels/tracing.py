@@ -34,7 +34,7 @@ def trace(
         if turn == _ROUNDS - 1:
             network = network.keeping(allows(network.points))
         network = _tidy(shortcuts.drop_twins(network, fit))
-        if turn < _SETTLED:
+        if turn <= _CHECKS[-1]:
             network = fit.lengthen(network)
         if turn == _CHECKS[-1]:
             network = bridge(network)
