@@ -7,18 +7,21 @@ subtracting the window's precision matrix takes it out exactly.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from threading import Event
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from voxbayes.errors import CancelledError
 from voxbayes.kernels import kernel
-from voxbayes.threads import over_slabs
+from voxbayes.threads import over_slabs, thread_count, thread_map
 from voxbayes.vessels.pyramid import Level
 
 SMALLEST_BLOCK = 8
 """In units. Each larger size is twice the last, and is fitted on a grid twice as coarse."""
 _ROUNDS = 10
+_CHUNK = 512
 _PAIRS = ((0, 0, 0, 1, 1, 2), (0, 1, 2, 1, 2, 2))  # the six entries of a symmetric matrix
 _SYMMETRIC = ((0, 1, 2), (1, 3, 4), (2, 4, 5))
 CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -106,23 +109,32 @@ class BlockFits:
     indices: np.ndarray
 
 
-def fit_blocks(lattice: Lattice, blocks: np.ndarray, sign: float) -> BlockFits:
+def fit_blocks(
+    lattice: Lattice, blocks: np.ndarray, sign: float, cancel: Event | None
+) -> BlockFits:
     """Fit `sign` times the image in `blocks`, and drop those that hold no Gaussian."""
     level = lattice.level
     offsets = np.array(np.meshgrid(*lattice.offsets, indexing="ij"), np.float32).reshape(3, -1)
     window = np.exp(-(offsets**2).sum(axis=0) / np.float32(2 * lattice.window**2))
     narrowest = np.where(level.spanned, 0.2 * level.step**2 + level.blur / 2, 1)
 
-    def work(start: int, stop: int) -> np.ndarray:
-        samples = np.float32(sign) * _gather(lattice, blocks[start:stop])
+    def work(chunk: np.ndarray) -> np.ndarray:
+        samples = np.float32(sign) * _gather(lattice, chunk)
         samples -= np.partition(samples, len(window) // 2, axis=1)[:, len(window) // 2, None]
         samples *= window
-        fits = np.zeros((stop - start, 12))
+        fits = np.zeros((len(chunk), 12))
         fits[:, :9] = _fourier_start(samples, lattice)
         _iterate(samples, offsets, window, narrowest, fits)
         return fits
 
-    fits = np.concatenate([np.empty((0, 12)), *over_slabs(work, len(blocks), 512)])
+    # A few chunks at a time, so that a job beside this one gets its turns in the pool.
+    chunks = [blocks[start : start + _CHUNK] for start in range(0, len(blocks), _CHUNK)]
+    done = [np.empty((0, 12))]
+    for start in range(0, len(chunks), thread_count()):
+        if cancel is not None and cancel.is_set():
+            raise CancelledError
+        done += thread_map(work, chunks[start : start + thread_count()])
+    fits = np.concatenate(done)
     # Noise weighs less on coarse grids, and in a flat block one Gaussian explains much of it.
     worst = 0.85 if lattice.size == SMALLEST_BLOCK and level.ndim == 3 else 0.6
     held = (fits[:, 9] > 0) & (fits[:, 10] < worst * fits[:, 11])

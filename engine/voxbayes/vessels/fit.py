@@ -79,28 +79,24 @@ def fit_vessels(
     wanted = sign * beads.strengths > 0
     opposite, (finest, *larger) = beads[~wanted], busy_blocks(search, scales, sign)
     coarse, beads = together(
-        lambda: [fit_blocks(*blocks, sign) for blocks in larger],
+        lambda: [fit_blocks(*blocks, sign, cancel) for blocks in larger],
         lambda: thin_out(beads[wanted], search.image),
     )
     beads = beads[~in_sheets(beads, coarse)]
-    report("Fitting Gaussians", 0.35)
-    evidence = clear_of_clutter(beads, opposite, search.image.ndim)
-    linked, fine = together(
-        lambda: link(beads, evidence, scales, sign), lambda: fit_blocks(*finest, sign)
-    )
-    scales.clear()  # makes room for the reconstruction
-
-    def model() -> tuple[Features, np.ndarray, str]:
-        features = as_features([fine, *coarse], parameters.acceptable_chi2, search)
-        return features, reconstruct(features, volume.grid), volume.fingerprint()
-
-    report("Tracing vessels", 0.5)
     fit = TubeFit(search.image, sign, 1.2 * widest)
 
     def tree() -> Network:
+        report("Tracing vessels", 0.35)
+        linked = link(beads, clear_of_clutter(beads, opposite, search.image.ndim), scales, sign)
+        scales.clear()  # makes room for the reconstruction
         return trace(
-            linked, fit, search.allows, lambda done: report("Tracing vessels", 0.55 + 0.4 * done)
+            linked, fit, search.allows, lambda done: report("Tracing vessels", 0.45 + done / 2)
         )
+
+    def model() -> tuple[Features, np.ndarray, str]:
+        fits = [fit_blocks(*finest, sign, cancel), *coarse]
+        features = as_features(fits, parameters.acceptable_chi2, search)
+        return features, reconstruct(features, volume.grid), volume.fingerprint()
 
     network, modelled = together(tree, model)
     features, reconstruction, fingerprint = modelled
@@ -109,7 +105,7 @@ def fit_vessels(
     voxels, contrast = lumen(network, search, fit)
     inside = np.zeros(volume.shape, bool)
     inside.put(voxels, True)
-    blocks = sum(int(part.lattice.shape.prod()) for part in (fine, *coarse))
+    blocks = sum(int(lattice.shape.prod()) for lattice, _ in (finest, *larger))
     run: dict[str, Any] = {
         "input": fingerprint,
         "space": "LPS",
