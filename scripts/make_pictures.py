@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QWidget
 
@@ -55,7 +55,7 @@ def fetus_pictures(window: Window) -> None:
     drawn.quantize(palette=palette).save(ASSETS / "comparison.png", optimize=True)
 
     width, height = viewport.stage.pane_size
-    workspace.set("slices.cursor", viewport.stage.pick(0.5 * width, 0.3 * height).point)
+    QTest.mouseClick(viewport, Qt.MouseButton.LeftButton, pos=QPoint(width // 2, height // 4))
     photograph(window, "window")
 
     options = PictureOptions(viewport, "Export Picture", movie=False)

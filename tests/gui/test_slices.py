@@ -80,8 +80,9 @@ def test_estimation_can_be_limited_to_the_box(user, ball):
     user.rest()
     assert user.study.boundaries.grid.shape == (36, 44, 24)
 
-    def reading(side):
-        user.workspace.set("slices.cursor", tuple(centre + side * radius * towards_x))
+    def reading(x):
+        user.workspace.set("slices.cursor", tuple(user.study.grid.to_world((17, 20, x))))
         return user.window.slices.readings.get("Probability")
 
-    assert float(reading(1)) > 0.5 and reading(-1) is None
+    # The ball's last bright voxel is 42, so its edge lies between that and the next.
+    assert float(reading(42)) + float(reading(43)) > 0.5 and reading(13) is None

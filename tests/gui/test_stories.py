@@ -47,7 +47,10 @@ def test_ultrasound_to_exported_figure(user, ball, tmp_path):
     voxel = np.rint(user.study.grid.to_index(user.scene.slices.cursor)).astype(int)
     assert sorted(view.number for view in window.slices.views) == sorted(voxel)
     assert float(window.slices.readings["Value"]) == user.study.volume.voxels[tuple(voxel)]
-    assert float(window.slices.readings["Probability"]) > 0.3
+    right_now = np.cross(viewport.stage.camera.forward, viewport.stage.camera.up)
+    for share in np.linspace(-0.8, 0.8, 9):
+        user.drag(viewport, user.on_screen(centre + share * radius * right_now))
+        assert float(window.slices.readings["Probability"]) > 0.5
 
     # Sobel's normals change the shading, but not the outline.
     user.choose("unmark")

@@ -8,6 +8,7 @@ import numpy as np
 from voxbayes.boundaries.result import Boundaries
 from voxbayes.volume import Grid
 from voxbayes_app.render import Study
+from voxbayes_app.scene import Vector
 
 # The LPS vectors that point right and down, as radiologists hang them.
 _ANATOMICAL = {
@@ -108,6 +109,22 @@ def site_rows(result: Boundaries, grid: Grid, index: tuple[np.ndarray, ...]) -> 
     flat = np.ravel_multi_index(own, result.grid.shape, mode="clip")
     rows = np.minimum(np.searchsorted(result.sites, flat), len(result.sites) - 1)
     return np.where(inside & (result.sites[rows] == flat), rows, -1)
+
+
+def on_surface(study: Study, point: Vector) -> Vector:
+    """The site that was drawn at a clicked point. A sheet is one voxel thick, so the voxel that
+    is merely nearest may lie beside it, and would read as no surface."""
+    if (result := study.boundaries) is None:
+        return point
+    grid = study.grid
+    around = nearest_voxel(grid, point) + np.argwhere(np.ones((3,) * grid.ndim)) - 1
+    rows = site_rows(result, grid, tuple(around.T))
+    if not (rows >= 0).any():
+        return point
+    places, means = grid.to_world(around[rows >= 0]), result.site_mean[rows[rows >= 0]]
+    gaps = np.where(means >= means.max() / 2, np.linalg.norm(places - point, axis=1), np.inf)
+    x, y, z = places[gaps.argmin()].tolist()
+    return x, y, z
 
 
 def slice_pixels(

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QMenu, QToolButton, QWidget
 
 from voxbayes.errors import VoxbayesError
 from voxbayes_app import render
-from voxbayes_app.gui.planes import slice_pixels, slice_planes
+from voxbayes_app.gui.planes import on_surface, slice_pixels, slice_planes
 from voxbayes_app.gui.theme import colour, icon
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.scene import MAX_PANES, VIEW_TITLES, Light, Scene, View
@@ -124,9 +124,8 @@ class Viewport(QWidget):
                 self.image = self._pixels(picture, draft)
             elif self.stage is not None:
                 self.stage.clear()
-        except VoxbayesError as error:
-            self.workspace.preparing.failed.emit("Drawing", error)
-            self.workspace.refresh()
+        except (VoxbayesError, MemoryError) as error:
+            self.workspace.cannot_draw("Drawing", error)
         self._shown = picture
         self._place_buttons()
         self.repaint()
@@ -150,6 +149,8 @@ class Viewport(QWidget):
 
     def snapshot(self) -> np.ndarray:
         """What is on show, sharp and without guides."""
+        if self.behind:
+            self._draw()
         stage = self.stage
         assert stage is not None
         stage.dragging = stage.guides = False
@@ -336,7 +337,7 @@ class Viewport(QWidget):
             menu = self._pane_buttons[stage.pane_at(*where)].menu()
             menu.popup(event.globalPosition().toPoint())
         elif mode == "click" and event.button() == Button.LeftButton:
-            self._clicked(stage.pick(*where))
+            self._clicked(stage.pick(*where), stage.pane_at(*where))
         elif mode in ("erase", "keep") and len(self._trail) >= 3:
             lasso = stage.lasso([self._device(point) for point in self._trail], mode == "keep")
             cuts = self.workspace.scene.cuts
@@ -345,15 +346,17 @@ class Viewport(QWidget):
             self._sharpen.stop()
             self._redraw.start()
 
-    def _clicked(self, hit: "render.Hit | None") -> None:
-        scene = self.workspace.scene
+    def _clicked(self, hit: "render.Hit | None", pane: int) -> None:
+        scene, study = self.workspace.scene, self.workspace.study
         if hit is None:
             self.workspace.set("branch", None)
         elif self.tool == "ruler":
             earlier = scene.ruler if len(scene.ruler) == 1 else ()
             self.workspace.set("ruler", (*earlier, hit.point))
         else:
-            slices = replace(scene.slices, cursor=hit.point)
+            sheet = scene.panes[pane : pane + 1] == ("posterior",)
+            point = on_surface(study, hit.point) if study and sheet else hit.point
+            slices = replace(scene.slices, cursor=point)
             self.workspace.edit(replace(scene, slices=slices, branch=hit.branch))
 
     def keyPressEvent(self, event: Any) -> None:

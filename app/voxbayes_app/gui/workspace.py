@@ -38,7 +38,7 @@ class Workspace(QObject):
         self.opening, self.stepping = self.new_lane(), self.new_lane()
         self.saving, self.exporting = self.new_lane(), self.new_lane()
         self.preparing = self.new_lane(report=False)
-        self.preparing.failed.connect(self._cannot_draw)
+        self.preparing.failed.connect(self.cannot_draw)
         self.computer = Computer(self.new_lane(), self.refresh)
         self._saved = self.scene
         self._prepared: tuple[render.Study, Scene] | None = None
@@ -227,11 +227,12 @@ class Workspace(QObject):
     def _show(self, picture: "render.Picture") -> None:
         self.picture, self.drawing_error = picture, None
 
-    def _cannot_draw(self, title: str, error: Exception) -> None:
+    def cannot_draw(self, title: str, error: Exception) -> None:
         repeated = str(error) == str(self.drawing_error)
         self.picture, self.drawing_error = None, error
         if not repeated:
             self.failed.emit(title, error)
+        self.refresh()
 
     def close(self, patience_s: float | None = None) -> bool:
         """Drop all work, and say whether every thread ended in time.
