@@ -1,6 +1,8 @@
 """What every reader and writer promises."""
 
 import re
+import subprocess
+import sys
 
 import nibabel
 import nrrd
@@ -97,3 +99,37 @@ def test_a_tilted_slice_keeps_its_place(suffix, tmp_path):
     save(picture := Volume(worlds.voxels(shape=(7, 9)), grid), path := tmp_path / f"out{suffix}")
     worlds.assert_same_scan(load(path), picture)
     assert load(path).grid.oriented
+
+
+@every_writer
+@pytest.mark.parametrize("shape", [(7, 9), (50, 61, 67)])
+def test_what_was_not_scanned_stays_outside_the_scan(suffix, shape, tmp_path):
+    scanned = np.random.default_rng(0).random(shape) > 0.3
+    voxels = worlds.voxels("u1", shape) // 20 * scanned  # black inside the scan too
+    save(Volume(voxels, scanned=scanned), path := tmp_path / f"out{suffix}")
+    np.testing.assert_array_equal(load(path).scanned, scanned)
+    np.testing.assert_array_equal(load(path).voxels, voxels)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path)), voxels)
+    if ".nii" in suffix:
+        np.testing.assert_array_equal(nibabel.load(path).dataobj, voxels.T)
+
+
+def test_the_scanned_region_is_dropped_when_another_program_changes_the_voxels(tmp_path):
+    voxels = worlds.voxels()
+    save(Volume(voxels, scanned=voxels > 50), path := str(tmp_path / "a.nrrd"))
+    array, header = nrrd.read(path)
+    nrrd.write(path, array, header)
+    np.testing.assert_array_equal(load(path).scanned, voxels > 50)
+    nrrd.write(path, array[::-1], header)
+    assert load(path).scanned is None
+
+
+@pytest.mark.parametrize(
+    ("suffix", "libraries"), [(".nrrd", {"nrrd"}), (".nii.gz", {"nibabel"}), (".mha", set())]
+)
+def test_only_the_formats_own_library_is_imported(suffix, libraries, tmp_path):
+    save(worlds.scan(), path := tmp_path / f"a{suffix}")
+    code = "import sys, voxbayes.io as io; io.describe(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", f"{code}; import pydicom", path])
+    readers = {"nrrd", "nibabel", "pydicom", "tifffile", "imagecodecs", "PIL", "vtkmodules"}
+    assert readers & set(modules.decode().split()) == libraries

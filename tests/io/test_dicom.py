@@ -179,7 +179,7 @@ def test_compressed_frames_in_several_fragments(syntax, encode, tmp_path):
         "CT_small", "MR_small_bigendian", "MR_small_implicit", "MR_small_RLE", "MR_small_padded",
         "MR_small_jp2klossless", "ExplVR_BigEnd", "SC_rgb_small_odd_big_endian", "image_dfl",
         "SC_rgb_rle_16bit_2frame", "SC_ybr_full_422_uncompressed", "SC_rgb_jpeg_dcmtk",
-        "liver_1frame", "rtdose_expb", "J2K_pixelrep_mismatch", "examples_palette",
+        "liver_1frame", "rtdose_expb", "J2K_pixelrep_mismatch", "examples_palette", "SC_rgb_jpeg",
     ],
 )  # fmt: skip
 def test_pixels_agree_with_pydicom(name):
@@ -235,3 +235,57 @@ def test_rounding_in_positions_does_not_turn_time_into_depth(tmp_path):
 def test_an_absurd_position_is_refused(tmp_path):
     with pytest.raises(VoxbayesError, match="positions are corrupt"):
         ramp_series(tmp_path, (0, 1, 2, 3e5))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_cut_off_file_spoils_only_its_own_series(compressed, tmp_path):
+    for number in range(2):
+        datasets = dicoms.slices(SCAN, SeriesInstanceUID=f"1.{number}", SeriesNumber=number)
+        for dataset in datasets * compressed:
+            dataset.compress(uid.RLELossless)
+        dicoms.write_all(datasets, tmp_path, f"{number}-{{}}")
+    (tmp_path / "1-2").write_bytes((tmp_path / "1-2").read_bytes()[:-40])
+    worlds.assert_same_scan(load(tmp_path, series=0), SCAN)
+    with pytest.raises(VoxbayesError, match=r"1-2: .*cut off"):
+        load(tmp_path, series=1)
+
+
+@pytest.mark.parametrize("kept", [132, 400])
+def test_an_unfinished_download_that_ends_in_zeros(kept, tmp_path):
+    path = dicoms.write(dicoms.slices(SCAN)[0], tmp_path / "a.dcm")
+    path.write_bytes(path.read_bytes()[:kept] + bytes(2**20))
+    with pytest.raises(VoxbayesError, match="runs into zeros"):
+        load(path)
+
+
+def test_a_deflated_file_that_unpacks_past_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("voxbayes.io.dicom.image._MOST_UNPACKED_BYTES", 2**12)
+    dataset = dicoms.image(np.zeros((99, 99), "u1"))
+    dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    with pytest.raises(VoxbayesError, match="unpacks to more"):
+        load(dicoms.write(dataset, tmp_path / "a.dcm"))
+
+
+def test_decimal_commas_and_bytes_after_the_pixels(tmp_path):
+    path = dicoms.write(dicoms.slices(SCAN)[0], tmp_path / "a.dcm")
+    data = path.read_bytes()
+    assert b"0.750000" in data
+    path.write_bytes(data.replace(b"0.750000", b"0,750000") + b"trailing rubbish")
+    np.testing.assert_allclose(load(path).spacing, (0.75, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEGBaseline8Bit, imagecodecs.jpeg8_encode),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        (uid.JPEG2000Lossless, imagecodecs.jpeg2k_encode),
+    ],
+)
+@pytest.mark.parametrize("shape", [(9, 7), (90, 70)])
+def test_a_compressed_picture_of_another_size(syntax, encode, shape, tmp_path):
+    dataset = dicoms.image(worlds.voxels("u1", (7, 9)))
+    dataset.PixelData = encapsulate([encode(worlds.voxels("u1", shape))])
+    dataset.file_meta.TransferSyntaxUID = syntax
+    with pytest.raises(VoxbayesError, match="pixel data is cut off or corrupt"):
+        load(dicoms.write(dataset, tmp_path / "a.dcm"))

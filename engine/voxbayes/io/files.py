@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.payload import Encoding, unpacked
+from voxbayes.io.payload import Encoding, companion, unpacked
 
 MAX_FILES = 100_000
 DICOM_SIGNATURE = (
@@ -37,6 +37,12 @@ def head_or_nothing(path: Path) -> bytes:
         return head_of(path)[0]
     except (VoxbayesError, OSError):
         return b""
+
+
+def partner(path: Path, suffix: str) -> Path:
+    """The `.hdr` of an `.img` or the reverse; either may be compressed."""
+    stem = (path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2") else path).stem
+    return companion(path, stem + suffix, f"{stem}{suffix}.gz", f"{stem}{suffix}.bz2")
 
 
 def files_in(folder: Path, *, deep: bool = True) -> list[Path]:

@@ -7,8 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.files import DICOM_SIGNATURE, files_in, head_of, head_or_nothing
-from voxbayes.io.nifti import partner
+from voxbayes.io.files import DICOM_SIGNATURE, files_in, head_of, head_or_nothing, partner
 from voxbayes.io.scan import RAW_IMPORT, Scan, choose, naming
 from voxbayes.io.screens import without_text
 
@@ -34,9 +33,9 @@ _ANALYZE = Format(
     "Analyze",
     (".hdr", ".img", ".hdr.gz", ".img.gz"),
     rb"(\x5c\x01\0\0|\0\0\x01\x5c).{344}",
-    "neuro:open_analyze",
+    "nifti:open_analyze",
 )
-_MGH = Format("MGH", (".mgz", ".mgh"), rb"\0\0\0\x01(\0\0..){4}\0\0\0[\0-\x0a]", "neuro:open_mgh")
+_MGH = Format("MGH", (".mgz", ".mgh"), rb"\0\0\0\x01(\0\0..){4}\0\0\0[\0-\x0a]", "nifti:open_mgh")
 _PICTURE = Format(
     "PNG, JPEG or BMP",
     (".png", ".jpg", ".jpeg", ".bmp"),

@@ -11,6 +11,7 @@ from voxbayes.io.deflate import zlib_parts
 from voxbayes.io.payload import Encoding, Payload, companion, header_lines, numbered
 from voxbayes.io.placement import Placement, as_written, mark, millimetres, padded
 from voxbayes.io.scan import Scan
+from voxbayes.io.scanned import Comments, with_scanned
 from voxbayes.volume import NO_SPACING, Grid
 
 _TYPES = {
@@ -49,10 +50,11 @@ def open_metaimage(path: Path) -> Scan:
     skip, packed_bytes = 0 if packed else min(skip, 0), int(header.get("CompressedDataSize", 0))
     payload = Payload(tuple(files), shape, dtype, encoding, skip, packed_bytes)
     placement = _placement(header, len(sizes), axes).with_mark(header.get("Comment", ""))
-    return replace(array_scan("MetaImage", payload, roles, placement), movie=sweep)
+    scan = with_scanned(array_scan("MetaImage", payload, roles, placement), header)
+    return replace(scan, movie=sweep)
 
 
-def write_metaimage(path: Path, array: np.ndarray, grid: Grid) -> None:
+def write_metaimage(path: Path, array: np.ndarray, grid: Grid, comments: Comments) -> None:
     array = writable(array)
     sizes, steps, origin = as_written(grid)
     spacing = np.linalg.norm(steps, axis=1)
@@ -71,6 +73,7 @@ def write_metaimage(path: Path, array: np.ndarray, grid: Grid) -> None:
         "ElementSpacing": _words(spacing),
         "DimSize": " ".join(map(str, sizes)),
         "ElementType": "MET_" + next(k for k, v in _TYPES.items() if v == array.dtype.str[1:]),
+        **comments,
         "ElementDataFile": "LOCAL" if data == path else data.name,
     }
     text = "".join(f"{name} = {value}\n" for name, value in fields.items())

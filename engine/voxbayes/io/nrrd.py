@@ -15,6 +15,7 @@ from voxbayes.io.deflate import PIECE_BYTES, write_gzip, write_gzip_arrays
 from voxbayes.io.payload import Encoding, Payload, companion, header_lines, numbered
 from voxbayes.io.placement import Placement, as_written, mark, millimetres, padded
 from voxbayes.io.scan import Scan
+from voxbayes.io.scanned import Comments, with_scanned
 from voxbayes.volume import Grid
 
 _TYPES = {  # the first name is the one that is written
@@ -54,6 +55,7 @@ def open_nrrd(path: Path) -> Scan:
         placement.with_mark(header.get("content", "")),
         frame_seconds=_frame_seconds(header, roles),
     )
+    scan = with_scanned(scan, header["comments"])
     return replace(scan, movie=scan.description.grid.ndim == 2 and scan.description.frames > 1)
 
 
@@ -63,12 +65,15 @@ def read_nrrd(path: str | PathLike[str]) -> np.ndarray:
     return payload.read().reshape(payload.shape)
 
 
-def write_nrrd(path: str | PathLike[str], array: np.ndarray, grid: Grid) -> None:
+def write_nrrd(
+    path: str | PathLike[str], array: np.ndarray, grid: Grid, comments: Comments | None = None
+) -> None:
     """Write an array of the grid's shape, or one with a last axis of LPS components."""
     array, path = writable(array), Path(path)
     if array.shape[: grid.ndim] != grid.shape or array.ndim > grid.ndim + 1:
         raise VoxbayesError(f"An array of shape {array.shape} does not fit a grid of {grid.shape}.")
     header = _header(grid, array.dtype, array.shape[grid.ndim :])
+    header += "".join(f"{name}:={value}\n" for name, value in (comments or {}).items()).encode()
     if path.suffix.lower() == ".nhdr":
         data = path.with_name(f"{path.name}.gz")
         path.write_bytes(header + b"data file: " + bytes(Path(data.name)) + b"\n")
@@ -131,19 +136,24 @@ def _vector(values: np.ndarray) -> str:
 def _read_header(path: Path) -> tuple[dict[str, Any], Payload]:
     lines: list[str] = []
     listed: list[str] = []
+    comments: Comments = {}
     ended = False
     with path.open("rb") as file:
         for line in header_lines(file):
             if ended := not line:
                 break
             listing = lines and lines[-1].replace(" ", "").startswith("datafile:LIST")
-            if listing or ":=" not in line:  # key-value pairs are other programs' own
+            key, is_comment, value = line.partition(":=")
+            if is_comment and not listing:  # pynrrd would take these for fields
+                comments[key] = value
+            else:
                 (listed if listing else lines).append(line)
         offset = file.tell()
     if not ended and not any(line.replace(" ", "").startswith("datafile:") for line in lines):
         raise VoxbayesError("it is cut off inside its header")
     parsed = nrrd.read_header(lines)
     header = {name.replace(" ", "").lower(): value for name, value in parsed.items()}
+    header["comments"] = comments
     if missing := [name for name in ("type", "sizes", "encoding") if name not in header]:
         raise VoxbayesError(f"its NRRD header has no '{missing[0]}' field")
     code = next((code for code, names in _TYPES.items() if header["type"].lower() in names), None)

@@ -1,12 +1,13 @@
-"""`save`: a volume to NRRD, NIfTI or MetaImage, with its geometry and nothing else."""
+"""`save`: a volume to NRRD, NIfTI or MetaImage, with nothing about the patient."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.output import AnyPath, check_target, staged_file
+from voxbayes.io.scanned import scanned_comments
 from voxbayes.volume import Volume, as_volume
 
 WRITE_SUFFIXES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
@@ -29,7 +30,7 @@ def save(
     spacing: ArrayLike | None = None,
     inputs: Iterable[AnyPath] = (),
 ) -> None:
-    """Write the grey voxels and their geometry, in the format that the name's ending gives.
+    """Write the grey voxels, their geometry and the scanned region. The ending gives the format.
 
     Args:
         image: A `Volume`, or an array in (z, y, x) order.
@@ -38,17 +39,22 @@ def save(
         spacing: Millimetres in array-axis order, for an array.
         inputs: Files and folders that must not be replaced even so.
     """
-    from voxbayes.io.metaimage import write_metaimage
-    from voxbayes.io.nifti import write_nifti
-    from voxbayes.io.nrrd import write_nrrd
-
     volume, inputs = as_volume(image, spacing), tuple(inputs)
     check_save(path, overwrite=overwrite, inputs=inputs)
     with staged_file(path, overwrite=overwrite, inputs=inputs) as staged:
-        name = staged.name.lower()
-        if name.endswith((".nrrd", ".nhdr")):
-            write_nrrd(staged, volume.voxels, volume.grid)
-        elif name.endswith((".mha", ".mhd")):
-            write_metaimage(staged, volume.voxels, volume.grid)
-        else:
-            write_nifti(staged, volume.voxels, volume.grid)
+        _writer(staged.name.lower())(staged, volume.voxels, volume.grid, scanned_comments(volume))
+
+
+def _writer(name: str) -> Callable[..., None]:
+    """Imports only the library of that format."""
+    if name.endswith((".nrrd", ".nhdr")):
+        from voxbayes.io.nrrd import write_nrrd
+
+        return write_nrrd
+    if name.endswith((".mha", ".mhd")):
+        from voxbayes.io.metaimage import write_metaimage
+
+        return write_metaimage
+    from voxbayes.io.nifti import write_nifti
+
+    return write_nifti

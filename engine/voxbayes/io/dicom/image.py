@@ -1,50 +1,64 @@
-"""One DICOM file: its header, and a way to its bytes."""
+"""One DICOM file: its header, read by pydicom, and a way to its pixels."""
 
-import re
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from io import BytesIO
-from mmap import ACCESS_READ, mmap
+from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal import isal_zlib
+from pydicom import Dataset, uid
+from pydicom.encaps import parse_fragments
+from pydicom.filereader import read_file_meta_info, read_partial
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.dicom import tags
-from voxbayes.io.dicom.elements import Buffer, Dataset, parse
+from voxbayes.io.dicom.header import Header
 from voxbayes.io.payload import cut_off, unpacked
-from voxbayes.io.scan import check_size
+from voxbayes.io.scan import cause_of, check_size
 
-DIRECTORY_CLASS = "1.2.840.10008.1.3.10"
 MAX_FRAMES = 100_000
-_DEFLATED = "1.2.840.10008.1.2.1.99"
 _MOST_UNPACKED_BYTES = 2**30
+_DEFERRED_BYTES = 4096
+_UNDEFINED_LENGTH = 0xFFFF_FFFF
+_BULK_GROUPS = (0x7FE0, 0x7FE1)  # the pixels, and GE's volume
+_PIXEL_TYPES = {"PixelData": "", "FloatPixelData": "f4", "DoubleFloatPixelData": "f8"}
+_CUT_OFF = "it is cut off or corrupt: an element runs past the end of the file"
 
 
 @dataclass(eq=False)
 class Image:
-    """A parsed file. If `damage` says what is wrong with it, `header` holds what came before."""
+    """A parsed file. If `damage` says what is wrong with it, `dataset` holds what came before."""
 
     path: Path
-    header: Dataset = field(default_factory=Dataset)
+    dataset: Dataset
     damage: str | None = None
     _unpacked: bytes | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Image":
-        image = cls(path)
+        image, tags = cls(path, Dataset()), list[int]()
         try:
-            with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-                image._parse(data)
-        except VoxbayesError as error:
-            image.damage = str(error)
+            image._unpack()
+            image._parse(tags)
+        except Exception as error:
+            image.damage = cause_of(error)
+            with suppress(Exception):  # what came before tells which series has lost a file
+                if tags:
+                    image._parse([], stop_at=tags[-1])
+                else:
+                    image.dataset.file_meta = read_file_meta_info(path)
         return image
 
+    @cached_property
+    def header(self) -> Header:
+        return Header.of(getattr(self.dataset, "file_meta", Dataset()), self.dataset)
+
     def open(self) -> BinaryIO:
-        """The bytes that the header's spans refer to."""
-        return self.path.open("rb") if self._unpacked is None else BytesIO(self._unpacked)
+        """The bytes that the elements' positions refer to."""
+        buffer = getattr(self.dataset, "buffer", None)
+        return self.path.open("rb") if buffer is None else BytesIO(buffer.getvalue())
 
     def bytes_at(self, start: int, length: int) -> bytes:
         with self.open() as file:
@@ -53,60 +67,75 @@ class Image:
 
     @cached_property
     def sop_class(self) -> str:
-        return self.header.text(tags.SOP_CLASS) or self.header.text(tags.MEDIA_CLASS)
+        return self.header.text("SOPClassUID") or self.header.text("MediaStorageSOPClassUID")
 
     @cached_property
     def series_uid(self) -> str:
-        return self.header.text(tags.SERIES_UID)
+        return self.header.text("SeriesInstanceUID")
 
     @cached_property
     def image_type(self) -> list[str]:
-        return self.header.text(tags.IMAGE_TYPE).upper().split("\\")
+        return self.header.text("ImageType").upper().split("\\")
 
     @property
     def photometric(self) -> str:
-        return self.header.text(tags.PHOTOMETRIC).upper()
+        return self.header.text("PhotometricInterpretation").upper()
 
     @property
     def is_ultrasound(self) -> bool:
         classes = ("1.2.840.10008.5.1.4.1.1.3", "1.2.840.10008.5.1.4.1.1.6")
         by_class = self.sop_class in classes or self.sop_class.rpartition(".")[0] in classes
-        return by_class or self.header.text(tags.MODALITY) in ("US", "IVUS")
+        return by_class or self.header.text("Modality") in ("US", "IVUS")
 
     @cached_property
     def shape(self) -> tuple[int, int]:
-        return int(self.header.number(tags.ROWS)), int(self.header.number(tags.COLUMNS))
+        return int(self.header.number("Rows")), int(self.header.number("Columns"))
 
     @cached_property
     def frames(self) -> int:
-        return max(1, int(self.header.number(tags.FRAMES)))
+        return max(1, int(self.header.number("NumberOfFrames")))
 
     @cached_property
     def samples(self) -> int:
-        return int(self.header.number(tags.SAMPLES, default=1))
+        return int(self.header.number("SamplesPerPixel", default=1))
 
     @cached_property
     def bits(self) -> int:
-        return int(self.header.number(tags.BITS_ALLOCATED, default=8))
+        return int(self.header.number("BitsAllocated", default=8))
 
     @cached_property
-    def pixel_tag(self) -> int | None:
-        kinds = (tags.PIXELS, tags.FLOAT_PIXELS, tags.DOUBLE_PIXELS)
-        return next((tag for tag in kinds if tag in self.header.spans), None)
+    def bits_stored(self) -> int:
+        return min(int(self.header.number("BitsStored")) or self.bits, self.bits)
+
+    @cached_property
+    def pixel_keyword(self) -> str | None:
+        return next((key for key in _PIXEL_TYPES if self.header.element(key)), None)
+
+    @cached_property
+    def pixels(self) -> Any:
+        """The raw element that holds them, or None."""
+        return self.pixel_keyword and self.header.element(self.pixel_keyword)
 
     @property
-    def has_pixels(self) -> bool:
-        return self.pixel_tag is not None or bool(self.header.fragments)
+    def is_compressed(self) -> bool:
+        return self.pixels.length == _UNDEFINED_LENGTH
+
+    @cached_property
+    def fragments(self) -> list[int]:
+        """Where each piece of compressed pixel data starts."""
+        with self.open() as file:
+            file.seek(self.pixels.value_tell)
+            return parse_fragments(file)[1][1:]  # the first is a table of offsets
 
     @cached_property
     def dtype(self) -> np.dtype:
         """The stored numbers' type, in the machine's byte order."""
-        if self.pixel_tag in (tags.FLOAT_PIXELS, tags.DOUBLE_PIXELS):
-            return np.dtype("f4" if self.pixel_tag == tags.FLOAT_PIXELS else "f8")
+        if floating := _PIXEL_TYPES.get(self.pixel_keyword or ""):
+            return np.dtype(floating)
         if self.bits not in (1, 8, 16, 32, 64):
             raise VoxbayesError(f"its pixels of {self.bits} bits are not supported")
         return np.dtype(
-            f"{'i' if self.header.number(tags.SIGNED) else 'u'}{max(self.bits // 8, 1)}"
+            f"{'i' if self.header.number('PixelRepresentation') else 'u'}{max(self.bits // 8, 1)}"
         )
 
     @property
@@ -119,46 +148,76 @@ class Image:
         """Raise unless the file holds as many frames as it says."""
         if self.damage:
             raise VoxbayesError(self.damage)
-        if not self.has_pixels:
+        if not self.pixels:
             raise VoxbayesError("it has no pixel data: it is cut off, or is a report or a plan")
         check_size(self.shape)
         if self.frames > MAX_FRAMES:
             raise VoxbayesError(f"it claims {self.frames:,} frames; the limit is {MAX_FRAMES:,}")
         if self.samples not in (1, 3, 4) or not self.dtype:
             raise VoxbayesError(f"its {self.samples} samples for each pixel are not supported")
-        if self.pixel_tag is None:
-            if (found := len(self.header.fragments) - 1) < self.frames and not self.is_video:
+        if self.is_compressed:
+            video = self.syntax in uid.MPEGTransferSyntaxes
+            if (found := len(self.fragments)) < self.frames and not video:
                 raise VoxbayesError(f"it is cut off: it holds {found} of its {self.frames} frames")
-        elif (found := self.header.spans[self.pixel_tag][1]) * 8 < self.frames * self.frame_bits:
-            raise cut_off(found, self.frames * self.frame_bits // 8)
-
-    @property
-    def is_video(self) -> bool:
-        return bool(re.match(r"1\.2\.840\.10008\.1\.2\.4\.10\d", self.syntax))
+        elif self.pixels.length * 8 < self.frames * self.frame_bits:
+            raise cut_off(self.pixels.length, self.frames * self.frame_bits // 8)
 
     @property
     def syntax(self) -> str:
-        return self.header.text(tags.TRANSFER_SYNTAX)
+        return self.header.text("TransferSyntaxUID")
 
-    def _parse(self, data: Buffer) -> None:
-        if data[:3] == b"\x1f\x8b\x08":
-            packed = bytearray()
-            for chunk in unpacked(self.path, 0, "gzip"):
-                packed += chunk
-                _check_unpacked(len(packed))
-            data = self._unpacked = bytes(packed)
-        start = 132 if data[128:132] == b"DICM" else 0
-        start = parse(data, start, len(data), self.header, only_meta=True)
-        if self.syntax == _DEFLATED:
-            try:
-                data = isal_zlib.decompressobj(-15).decompress(data[start:], _MOST_UNPACKED_BYTES)
-            except isal_zlib.error:  # type: ignore[misc]
-                raise VoxbayesError("its compressed data is corrupt") from None
+    def _unpack(self) -> None:
+        with self.path.open("rb", buffering=0) as file:
+            if file.read(3) != b"\x1f\x8b\x08":
+                return
+        data = bytearray()
+        for chunk in unpacked(self.path, 0, "gzip"):
+            data += chunk
             _check_unpacked(len(data))
-            self._unpacked, start = data, 0
-        if data[start : start + 2] == b"\0\x08":
-            self.header.order = ">"
-        parse(data, start, len(data), self.header)
+        self._unpacked = bytes(data)
+
+    def _parse(self, tags: list[int], stop_at: int = -1) -> None:
+        """Read the header up to `stop_at`, and add each tag that is met to `tags`."""
+
+        def stop(tag: int, _vr: str | None, _length: int) -> bool:
+            # What follows the pixels is padding, often of no valid form.
+            padding = tags and tags[-1] >> 16 in _BULK_GROUPS and tag >> 16 not in _BULK_GROUPS
+            if padding or int(tag) == stop_at:
+                return True
+            tags.append(int(tag))
+            return False
+
+        source: Any = FileIO(self.path) if self._unpacked is None else BytesIO(self._unpacked)
+        source.name = str(self.path)
+        with _Guarded(source) as file:
+            self.dataset = dataset = read_partial(file, stop, _DEFERRED_BYTES, force=True)
+        data = dataset.buffer.getvalue() if dataset.buffer else self._unpacked  # type: ignore[attr-defined]
+        if data is not None:
+            dataset.buffer = BytesIO(data)
+        # pydicom returns what it has of a file that ends early.
+        last: Any = dataset.get_item(tags[-1], keep_deferred=True) if tags else None
+        size = self.path.stat().st_size if data is None else len(data)
+        sized = last and last.is_raw and last.length != _UNDEFINED_LENGTH
+        if (tags and last is None) or (sized and last.value_tell + last.length > size):
+            raise VoxbayesError(_CUT_OFF)
+
+
+class _Guarded(BufferedReader):
+    """Stops pydicom from walking through megabytes of zeros, or inflating without limit."""
+
+    _zeros = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = BufferedReader.read(self, size)
+        if size == 8:  # an element's tag and length
+            self._zeros = 0 if any(data) else self._zeros + 1
+            if self._zeros > 16:
+                raise VoxbayesError("it is cut off or corrupt: its header runs into zeros")
+        elif size == -1:  # the rest of a deflated file
+            _check_unpacked(
+                len(isal_zlib.decompressobj(-15).decompress(data, _MOST_UNPACKED_BYTES))
+            )
+        return data
 
 
 def _check_unpacked(size: int) -> None:

@@ -5,19 +5,36 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import count
 
 import numpy as np
 
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.dicom import tags
-from voxbayes.io.dicom.elements import Dataset
+from voxbayes.io.dicom.header import Header
 from voxbayes.io.dicom.image import Image
 
 Numbers = tuple[float, ...]
 _NOT_MAGNITUDE = {"P": 1, "PHASE": 1, "R": 2, "REAL": 2, "I": 3, "IMAGINARY": 3}
 _CENTIMETRES, _TWO_DIMENSIONAL = 3, 1
+REGION_STEPS = ("PhysicalDeltaY", "PhysicalDeltaX")
+_REGION_UNITS = ("PhysicalUnitsYDirection", "PhysicalUnitsXDirection")
+_REGION_BOUNDS = [f"RegionLocation{side}" for side in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
+_FUNCTIONAL_GROUPS = (
+    "MREchoSequence",
+    "MRDiffusionSequence",
+    "CardiacSynchronizationSequence",
+    "MRImageFrameTypeSequence",
+    "ImageDataTypeSequence",
+    "FrameContentSequence",
+    "PlanePositionSequence",
+    "PlaneOrientationSequence",
+    "PlanePositionVolumeSequence",
+    "PlaneOrientationVolumeSequence",
+    "TemporalPositionSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +56,7 @@ class Plane:
 
     image: Image
     index: int
-    attributes: Dataset
+    attributes: Header
     shape: tuple[int, int]
     spacing: Numbers
     spacing_source: str
@@ -51,19 +68,19 @@ class Plane:
     @property
     def rescale(self) -> tuple[float, float]:
         number = self.attributes.number
-        return number(tags.SLOPE, tags.DOSE_SCALING) or 1, number(tags.INTERCEPT)
+        return number("RescaleSlope", "DoseGridScaling") or 1, number("RescaleIntercept")
 
     @property
     def label(self) -> Numbers:
         """Equal for the slices of one echo and time point, as far as the file says."""
         number = self.attributes.number
-        kinds = [self.attributes.text(tags.COMPONENT), *self.image.image_type[2:]]
+        kinds = [self.attributes.text("ComplexImageComponent"), *self.image.image_type[2:]]
         return (
             max(_NOT_MAGNITUDE.get(kind, 0) for kind in kinds),
-            number(tags.ECHO_NUMBER),
-            round(number(tags.EFFECTIVE_ECHO_TIME, tags.ECHO_TIME), 1),
-            number(tags.TIME_OFFSET),
-            number(tags.TEMPORAL_INDEX, tags.TEMPORAL_POSITION),
+            number("EchoNumbers"),
+            round(number("EffectiveEchoTime", "EchoTime"), 1),
+            number("TemporalPositionTimeOffset"),
+            number("TemporalPositionIndex", "TemporalPositionIdentifier"),
         )
 
     @property
@@ -72,9 +89,9 @@ class Plane:
         number = self.attributes.number
         return (
             *self.label,
-            number(tags.TRIGGER_DELAY, tags.TRIGGER_TIME),
-            number(tags.ACQUISITION_NUMBER),
-            number(tags.INSTANCE_NUMBER),
+            number("NominalCardiacTriggerDelayTime", "TriggerTime"),
+            number("AcquisitionNumber"),
+            number("InstanceNumber"),
             self.clock,
             self.index,
         )
@@ -83,15 +100,15 @@ class Plane:
     def clock(self) -> float:
         """When it was taken, in seconds from midnight."""
         text = self.attributes.text
-        time = text(tags.FRAME_DATETIME)[8:] or text(tags.ACQUISITION_TIME).replace(":", "")
+        time = text("FrameAcquisitionDateTime")[8:] or text("AcquisitionTime").replace(":", "")
         parts = re.match(r"(\d\d)(\d\d)(\d\d(?:\.\d+)?)", time)
         return int(parts[1]) * 3600 + int(parts[2]) * 60 + float(parts[3]) if parts else 0
 
 
 def planes_of(image: Image) -> list[Plane]:
     """Of an Enhanced US Volume, only the tissue planes."""
-    shared = _overlaid(image.header, image.header.items(tags.SHARED_GROUPS))
-    groups = image.header.items(tags.PER_FRAME_GROUPS)
+    shared = _overlaid(image.header, image.header.items("SharedFunctionalGroupsSequence"))
+    groups = image.header.items("PerFrameFunctionalGroupsSequence")
     if groups and len(groups) < image.frames:
         raise VoxbayesError(f"it describes {len(groups)} of its {image.frames} frames")
     if groups:
@@ -103,7 +120,7 @@ def planes_of(image: Image) -> list[Plane]:
         return _tiles(planes[0])
     if len(planes) > 1 and not (groups and all(plane.position for plane in planes)):
         planes = spread(planes)
-    tissue = [p for p in planes if p.attributes.text(tags.DATA_TYPE) == "TISSUE_INTENSITY"]
+    tissue = [p for p in planes if p.attributes.text("DataType") == "TISSUE_INTENSITY"]
     return tissue or planes
 
 
@@ -113,13 +130,17 @@ def regions_2d(image: Image) -> list[tuple[tuple[slice, slice], Numbers]]:
     There are none if one reaches outside the image, since the picture has then been resized.
     """
     found = []
-    for region in image.header.items(tags.REGIONS):
-        left, top, right, bottom = (int(region.number(tag)) for tag in tags.REGION_BOUNDS)
+    for region in image.header.items("SequenceOfUltrasoundRegions"):
+        left, top, right, bottom = (int(region.number(tag)) for tag in _REGION_BOUNDS)
         if bottom > image.shape[0] or right > image.shape[1]:
             return []
-        if region.number(tags.REGION_FORMAT) == _TWO_DIMENSIONAL and top < bottom and left < right:
-            metric = all(region.number(tag) == _CENTIMETRES for tag in tags.REGION_UNITS)
-            steps = tuple(abs(region.number(tag)) * 10 for tag in tags.REGION_STEPS)
+        if (
+            region.number("RegionSpatialFormat") == _TWO_DIMENSIONAL
+            and top < bottom
+            and left < right
+        ):
+            metric = all(region.number(tag) == _CENTIMETRES for tag in _REGION_UNITS)
+            steps = tuple(abs(region.number(tag)) * 10 for tag in REGION_STEPS)
             box = (slice(top, bottom + 1), slice(left, right + 1))
             found.append(((bottom - top) * (right - left), box, steps if metric else ()))
     return [(box, steps) for _, box, steps in sorted(found, key=lambda item: -item[0])]
@@ -135,25 +156,29 @@ def axes_of(orientation: Numbers) -> np.ndarray:
     return np.column_stack([np.cross(across, down), down, across])
 
 
-def _overlaid(base: Dataset, groups: list[Dataset]) -> Dataset:
-    if not groups:
-        return base
-    values = dict(base.values)
-    for tag, items in groups[0].sequences.items():
-        if tag in tags.FUNCTIONAL_GROUPS and items:
-            values.update(items[0].values)
-    return Dataset(base.order, values)
+def _overlaid(base: Header, groups: list[Header]) -> Header:
+    """Enhanced images keep the classic attributes in groups, for all frames or for each."""
+    items = (
+        item
+        for group in groups[:1]
+        for name in _FUNCTIONAL_GROUPS
+        for item in group.items(name)[:1]
+    )
+    return reduce(Header.__or__, items, base)
 
 
-def _plane(image: Image, index: int, attributes: Dataset) -> Plane:
-    position, orientation = attributes.numbers(tags.POSITION), attributes.numbers(tags.ORIENTATION)
+def _plane(image: Image, index: int, attributes: Header) -> Plane:
+    position, orientation = (
+        attributes.numbers("ImagePositionPatient"),
+        attributes.numbers("ImageOrientationPatient"),
+    )
     oriented = len(position) == 3 and _is_square(orientation)
     if not oriented:
-        position = attributes.numbers(tags.VOLUME_POSITION) or position
-        orientation = attributes.numbers(tags.VOLUME_ORIENTATION) or orientation
+        position = attributes.numbers("ImagePositionVolume") or position
+        orientation = attributes.numbers("ImageOrientationVolume") or orientation
     orientation = orientation if _is_square(orientation) else ()
     if len(position) != 3:
-        location = () if image.is_ultrasound else attributes.numbers(tags.SLICE_LOCATION)[:1]
+        location = () if image.is_ultrasound else attributes.numbers("SliceLocation")[:1]
         position = tuple(axes_of(orientation)[:, 0] * location[0]) if location else ()
     spacing, source = _pixel_spacing(image, attributes)
     return Plane(
@@ -169,12 +194,12 @@ def _is_square(orientation: Numbers) -> bool:
     return max(abs(math.hypot(*across) - 1), abs(math.hypot(*down) - 1), abs(cosine)) < 0.03
 
 
-def _pixel_spacing(image: Image, attributes: Dataset) -> tuple[Numbers, str]:
+def _pixel_spacing(image: Image, attributes: Header) -> tuple[Numbers, str]:
     choices = [(steps, "DICOM ultrasound region") for _, steps in regions_2d(image)]
     choices += [
-        (attributes.numbers(tags.PIXEL_SPACING), "DICOM PixelSpacing"),
+        (attributes.numbers("PixelSpacing"), "DICOM PixelSpacing"),
         (
-            attributes.numbers(tags.IMAGER_PIXEL_SPACING),
+            attributes.numbers("ImagerPixelSpacing"),
             "DICOM ImagerPixelSpacing, at the detector",
         ),
     ]
@@ -184,25 +209,25 @@ def _pixel_spacing(image: Image, attributes: Dataset) -> tuple[Numbers, str]:
 def slice_step(plane: Plane) -> float:
     """The step that a file states; 0 for a movie, whose slice thickness places nothing."""
     attributes = plane.attributes
-    timed = attributes.number(tags.FRAME_TIME) or attributes.numbers(tags.FRAME_TIMES)
+    timed = attributes.number("FrameTime") or attributes.numbers("FrameTimeVector")
     movie = timed or plane.image.is_ultrasound
     return (
         0
         if movie
-        else attributes.number(tags.SLICE_STEP) or attributes.number(tags.SLICE_THICKNESS)
+        else attributes.number("SpacingBetweenSlices") or attributes.number("SliceThickness")
     )
 
 
 def spread(planes: list[Plane]) -> list[Plane]:
     """Place planes that are in order and have a slice step but no positions of their own."""
     first = planes[0]
-    offsets = first.attributes.numbers(tags.FRAME_OFFSETS)
+    offsets = first.attributes.numbers("GridFrameOffsetVector")
     if len(offsets) == len(planes):
         depths = [offset - offsets[0] for offset in offsets]
     elif step := slice_step(first):
         counts: dict[Numbers, Iterator[int]] = defaultdict(lambda: count(1))
         numbers = [
-            p.attributes.number(tags.IN_STACK_POSITION) or next(counts[p.label]) for p in planes
+            p.attributes.number("InStackPositionNumber") or next(counts[p.label]) for p in planes
         ]
         depths = [step * (number - 1) for number in numbers]
     else:
@@ -219,8 +244,7 @@ def _tiles(mosaic: Plane) -> list[Plane]:
     from nibabel.nicom import csareader
 
     header = mosaic.image.header
-    raw = header.values.get(header.private(0x0029, "SIEMENS CSA HEADER", 0x10))
-    csa = csareader.read(raw[1]) if raw else None
+    csa = csareader.get_csa_header(mosaic.image.dataset)
     tiles = csareader.get_n_mosaic(csa) if csa else None
     normal = csareader.get_slice_normal(csa) if csa else None
     if not tiles or normal is None or not (mosaic.oriented and mosaic.spacing):
@@ -229,7 +253,7 @@ def _tiles(mosaic: Plane) -> list[Plane]:
     rows, columns = (size // side for size in mosaic.shape)
     margin = (np.array(mosaic.shape) - (rows, columns)) / 2 * mosaic.spacing
     start = mosaic.position + axes_of(mosaic.orientation)[:, 1:] @ margin
-    step = normal * header.number(tags.SLICE_STEP, tags.SLICE_THICKNESS)
+    step = normal * header.number("SpacingBetweenSlices", "SliceThickness")
     return [
         replace(
             mosaic,

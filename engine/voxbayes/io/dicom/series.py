@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from pydicom.multival import MultiValue
+from pydicom.uid import MediaStorageDirectoryStorage
+
 from voxbayes.errors import VoxbayesError
-from voxbayes.io.dicom import tags
-from voxbayes.io.dicom.image import DIRECTORY_CLASS, Image
+from voxbayes.io.dicom.image import Image
 from voxbayes.io.dicom.pixels import is_colour
 from voxbayes.io.dicom.planes import Plane, planes_of, slice_step
 from voxbayes.io.dicom.stacks import grouped, stack_scan
@@ -19,11 +21,11 @@ from voxbayes.io.scan import Choice, Scan, choose, naming
 _SAME_ORIENTATION = 2e-3
 _FEWEST_VIEWS = 4
 _PERSONAL = (
-    tags.PATIENT_NAME,
-    tags.OTHER_PATIENT_NAMES,
-    tags.PATIENT_ID,
-    tags.OTHER_PATIENT_IDS,
-    tags.ACCESSION_NUMBER,
+    "PatientName",
+    "OtherPatientNames",
+    "PatientID",
+    "OtherPatientIDs",
+    "AccessionNumber",
 )
 _DATE_OR_NUMBER = r"\d{5,}|\d+[-/.](\d+|[A-Za-z]{3})[-/.]\d+|(19|20)\d\d"
 
@@ -50,7 +52,7 @@ class _Stack:
 def open_dicom(path: Path, series: int | None) -> Scan:
     """A DICOMDIR stands for its folder, and a slice for its whole series."""
     image = Image.read(path)
-    if image.sop_class == DIRECTORY_CLASS:
+    if image.sop_class == MediaStorageDirectoryStorage:
         if scan := open_files(_dicom_files(path.parent, deep=True), series):
             return scan
         raise VoxbayesError("none of the images that this DICOMDIR lists lie in its folder")
@@ -71,7 +73,9 @@ def open_dicom(path: Path, series: int | None) -> Scan:
 
 def open_files(files: Iterable[Path], series: int | None) -> Scan | None:
     """The chosen series among these files; None if no file is a DICOM image."""
-    images = [image for image in map(Image.read, files) if image.sop_class != DIRECTORY_CLASS]
+    images = [
+        image for image in map(Image.read, files) if image.sop_class != MediaStorageDirectoryStorage
+    ]
     if stacks := _stacks(images):
         return choose(_choices(stacks), series)
     for image in images:
@@ -88,20 +92,20 @@ def _dicom_files(folder: Path, deep: bool) -> list[Path]:
 
 def _may_belong(other: Image, image: Image) -> bool:
     """A file that ends before its series' identifier may be of any series of its class."""
-    if other.has_pixels and not other.damage:
+    if other.pixels and not other.damage:
         return _series_key(other) == _series_key(image)
     return other.sop_class == image.sop_class and other.series_uid in ("", image.series_uid)
 
 
 def _stands_alone(plane: Plane) -> bool:
     """Ultrasound machines put unrelated movies and volumes in one series."""
-    placed = plane.attributes.numbers(tags.POSITION) and not plane.image.is_ultrasound
+    placed = plane.attributes.numbers("ImagePositionPatient") and not plane.image.is_ultrasound
     return plane.image.frames > 1 and not placed
 
 
 def _series_key(image: Image) -> tuple[str, ...]:
     """Anonymisers may blank the identifier, so the other keys must agree too."""
-    keys = (tags.PATIENT_ID, tags.STUDY_UID, tags.SERIES_NUMBER)
+    keys = ("PatientID", "StudyInstanceUID", "SeriesNumber")
     return (image.series_uid, *map(image.header.text, keys))
 
 
@@ -123,8 +127,8 @@ def _stacks(images: list[Image]) -> list[_Stack]:
             placed += planes
     for planes in grouped(placed, lambda plane: _series_key(plane.image)):
         stacks += [_Stack(part[0].image, part) for part in _parts(planes)]
-    whole = {plane.image.header.text(tags.SOP_INSTANCE) for plane in placed} - {""}
-    damaged = [image for image in damaged if image.header.text(tags.SOP_INSTANCE) not in whole]
+    whole = {plane.image.header.text("SOPInstanceUID") for plane in placed} - {""}
+    damaged = [image for image in damaged if image.header.text("SOPInstanceUID") not in whole]
     for number, stack in enumerate(stacks):
         if stack.planes and not _stands_alone(stack.planes[0]):
             missing = tuple(image for image in damaged if _may_belong(image, stack.image))
@@ -154,7 +158,7 @@ def _parts(planes: list[Plane]) -> list[list[Plane]]:
 def _without_copies(planes: list[Plane]) -> list[Plane]:
     """Some writers give every file one identifier, so the place and time must agree too."""
     kept = []
-    for same in grouped(planes, lambda p: (p.image.header.text(tags.SOP_INSTANCE), p.position)):
+    for same in grouped(planes, lambda p: (p.image.header.text("SOPInstanceUID"), p.position)):
         copies = grouped(same, lambda plane: plane.order) if len(same) > 1 else [same]
         kept += [plane for plane, *_ in copies]
     return kept
@@ -177,15 +181,15 @@ def _parallel(planes: list[Plane]) -> bool:
 def _choices(stacks: list[_Stack]) -> list[Choice]:
     def rank(stack: _Stack) -> tuple[object, ...]:
         header = stack.image.header
-        numbers = (header.number(tags.SERIES_NUMBER), header.number(tags.INSTANCE_NUMBER))
-        return _patient(stack.image), header.text(tags.STUDY_UID), *numbers
+        numbers = (header.number("SeriesNumber"), header.number("InstanceNumber"))
+        return _patient(stack.image), header.text("StudyInstanceUID"), *numbers
 
     stacks = sorted(stacks, key=rank)
     patients = list(dict.fromkeys(_patient(stack.image) for stack in stacks))
     choices = []
     for stack in stacks:
         image = stack.image
-        modality = re.fullmatch(r"[A-Z]{2,8}", image.header.text(tags.MODALITY))
+        modality = re.fullmatch(r"[A-Z]{2,8}", image.header.text("Modality"))
         words = [
             f"patient {patients.index(_patient(image)) + 1}" if len(patients) > 1 else "",
             modality[0] if modality else "",
@@ -196,16 +200,15 @@ def _choices(stacks: list[_Stack]) -> list[Choice]:
 
 
 def _patient(image: Image) -> tuple[str, str]:
-    return image.header.text(tags.PATIENT_ID), image.header.text(tags.PATIENT_NAME)
+    return image.header.text("PatientID"), image.header.text("PatientName")
 
 
 def _harmless_description(image: Image) -> str:
     """Operators type what they like here: drop words with a name, an ID or a date in them."""
-    utf8 = "192" in image.header.text(tags.CHARACTER_SET)
 
-    def text(tag: int) -> str:
-        value = image.header.text(tag)
-        return value.encode("latin-1").decode("utf-8", "replace") if utf8 else value
+    def text(keyword: str) -> str:
+        value = image.header.value(keyword) or ""
+        return " ".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
 
     secrets = {part for tag in _PERSONAL for part in _parts_of(text(tag)) if len(part) > 1}
 
@@ -214,7 +217,7 @@ def _harmless_description(image: Image) -> str:
         inside = any(s in "".join(parts) for s in secrets if len(s) > 2 or not s.isascii())
         return not (inside or secrets & {*parts} or re.search(_DATE_OR_NUMBER, word))
 
-    words = [word for word in text(tags.SERIES_DESCRIPTION).split() if word.isprintable()]
+    words = [word for word in text("SeriesDescription").split() if word.isprintable()]
     kept = " ".join(filter(harmless, words))[:64]
     return f'"{kept}"' if kept else ""
 

@@ -7,12 +7,12 @@ from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import from_channels, rescaled
-from voxbayes.io.dicom import tags
 from voxbayes.io.dicom.image import Image
-from voxbayes.io.dicom.pixels import decode, is_colour
+from voxbayes.io.dicom.pixels import decode, decoded_type, is_colour
 from voxbayes.io.dicom.planes import Plane, axes_of, regions_2d, spread
 from voxbayes.io.scan import Description, Scan, check_memory, check_size, naming
 from voxbayes.io.screens import without_text
@@ -22,7 +22,6 @@ from voxbayes.volume import NO_SPACING, Grid, Modality, Volume
 
 Item = TypeVar("Item")
 _SAME_PLACE = 0.05  # of a pixel
-_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _FAN_FRAMES = 12
 _ANGIOGRAPHIC_TYPES = {"ANGIO", "TOF", "ANGIO_TIME"}
 
@@ -52,14 +51,14 @@ def stack_scan(planes: list[Plane]) -> Scan:
     places = _places(planes)
     scan = _pictures(sorted(planes, key=_order)) if len(places) == 1 else _volume(places)
     image = planes[0].image
-    captured = image.sop_class.startswith(_SECONDARY_CAPTURE) and not image.is_ultrasound
+    captured = image.sop_class.startswith(SecondaryCaptureImageStorage) and not image.is_ultrasound
     return without_text(scan) if captured else scan
 
 
 def _volume(places: list[list[Plane]]) -> Scan:
     frames, notes = _frames(places)
     first = frames[0][0]
-    thickness = first.attributes.number(tags.SLICE_THICKNESS)
+    thickness = first.attributes.number("SliceThickness")
     positions = [np.array([plane.position for plane in frame]) for frame in frames]
     stacking = Stacking.of(_plane_grid(first), positions, thickness)
     source = f"{first.spacing_source} and slice " + ("positions" if first.oriented else "step")
@@ -85,9 +84,9 @@ def _pictures(planes: list[Plane]) -> Scan:
     ):
         grid = _plane_grid(replace(first, position=(), orientation=(), oriented=False))
     image = first.image
-    if image.header.items(tags.REGIONS) and not first.spacing:
+    if image.header.items("SequenceOfUltrasoundRegions") and not first.spacing:
         notes = ("The file's ultrasound calibration does not fit its picture, so it is not used.",)
-    annotated = image.is_ultrasound or image.header.text(tags.BURNED_IN) == "YES"
+    annotated = image.is_ultrasound or image.header.text("BurnedInAnnotation") == "YES"
     fans: dict[Image, np.ndarray] = {}
 
     def picture(plane: Plane) -> Volume:
@@ -134,7 +133,7 @@ def _frames(places: list[list[Plane]]) -> tuple[list[list[Plane]], tuple[str, ..
 
 def _by_acquisition(planes: list[Plane], place_of: dict[Plane, int]) -> list[list[Plane]]:
     """Time points of which some are incomplete."""
-    stamps = (tags.ACQUISITION_NUMBER, tags.TRIGGER_TIME, tags.ACQUISITION_TIME, tags.SOP_INSTANCE)
+    stamps = ("AcquisitionNumber", "TriggerTime", "AcquisitionTime", "SOPInstanceUID")
     for stamp in stamps:
         frames = grouped(planes, lambda plane: plane.attributes.text(stamp))  # noqa: B023
         if all(1 < len(frame) == len({place_of[plane] for plane in frame}) for frame in frames):
@@ -165,7 +164,7 @@ def _described(frames: list[list[Plane]], grid: Grid, notes: tuple[str, ...]) ->
     image = frames[0][0].image
     if image.photometric == "MONOCHROME1":
         notes += ("The file stores white as its lowest value, so the values were inverted.",)
-    enhanced = image.header.items(tags.PER_FRAME_GROUPS)
+    enhanced = image.header.items("PerFrameFunctionalGroupsSequence")
     name = (
         "DICOM"
         if not enhanced
@@ -181,16 +180,19 @@ def _modality(image: Image) -> Modality | None:
     if image.is_ultrasound:
         return "ultrasound"
     text = image.header.text
-    flagged = text(tags.ANGIO_FLAG) == "Y" or text(tags.MODALITY) == "XA"
+    flagged = text("AngioFlag") == "Y" or text("Modality") == "XA"
     return "angiography" if flagged or _ANGIOGRAPHIC_TYPES & {*image.image_type} else None
 
 
 def _frame_seconds(planes: list[Plane]) -> float | None:
     numbers, one_echo = planes[0].attributes.numbers, planes[0].label[:3] == planes[-1].label[:3]
     for steps in (
-        np.array(numbers(tags.FRAME_TIME) or numbers(tags.FRAME_TIMES)[1:]) / 1e3,
-        np.diff([p.attributes.number(tags.TIME_OFFSET) for p in planes]),
-        np.diff([p.attributes.number(tags.TRIGGER_DELAY, tags.TRIGGER_TIME) for p in planes]) / 1e3,
+        np.array(numbers("FrameTime") or numbers("FrameTimeVector")[1:]) / 1e3,
+        np.diff([p.attributes.number("TemporalPositionTimeOffset") for p in planes]),
+        np.diff(
+            [p.attributes.number("NominalCardiacTriggerDelayTime", "TriggerTime") for p in planes]
+        )
+        / 1e3,
         np.diff([p.clock for p in planes]) * one_echo,
     ):
         if len(steps) and min(steps) > 0:
@@ -202,7 +204,7 @@ def _read(planes: list[Plane]) -> np.ndarray:
     """The planes' rescaled values, stacked."""
     first = planes[0]
     shape = (len(planes), *first.shape, *(3,) * is_colour(first.image))
-    dtype = np.result_type(*{_decoded_type(plane.image) for plane in planes})
+    dtype = np.result_type(*{decoded_type(plane.image) for plane in planes})
     check_memory(shape, dtype, copies=2)
     slices = np.empty(shape, dtype)
 
@@ -217,12 +219,6 @@ def _read(planes: list[Plane]) -> np.ndarray:
 
     over_slabs(fill, len(planes))
     return slices if slices.ndim == 4 else _rescaled(slices, [plane.rescale for plane in planes])
-
-
-def _decoded_type(image: Image) -> np.dtype:
-    if image.photometric == "PALETTE COLOR":
-        return np.dtype(np.uint8)
-    return np.dtype(np.uint16) if image.header.items(tags.MODALITY_LUT) else image.dtype
 
 
 def _rescaled(slices: np.ndarray, scales: list[tuple[float, float]]) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import COLOUR, FRAME, SPACE, Decoded, array_scan
-from voxbayes.io.dicom import tags
 from voxbayes.io.dicom.image import Image
 from voxbayes.io.dicom.pixels import decode, is_colour
+from voxbayes.io.dicom.planes import REGION_STEPS
 from voxbayes.io.kretz import kretz_scan
 from voxbayes.io.payload import cut_off
 from voxbayes.io.placement import Placement
@@ -60,8 +60,9 @@ def _is_qlab(image: Image) -> bool:
 
 def _kretz(image: Image) -> tuple[int, int] | None:
     """The span of the stream. GE writes it in block 11, whichever block it has reserved."""
-    tag, spans = image.header.private(0x7FE1, "KRETZ_US", 1), image.header.spans
-    return spans.get(tag, spans.get(0x7FE1_1101)) if tag else None
+    tag, element = image.header.private(0x7FE1, "KRETZ_US", 1), image.header.element
+    stream = tag and (element(tag) or element(0x7FE1_1101))
+    return (stream.value_tell, stream.length) if stream and stream.is_raw else None
 
 
 def _affiniti(image: Image) -> tuple[float, ...]:
@@ -69,7 +70,7 @@ def _affiniti(image: Image) -> tuple[float, ...]:
     if image.frames == 1:
         return ()
     tag = image.header.private(0x200D, "Philips US Imaging DD 036", 3)
-    spacing = image.header.numbers(tag) or image.header.numbers(tag, b"FD")
+    spacing = image.header.numbers(tag) or image.header.numbers(tag, "FD")
     return spacing if len(spacing) == 3 and min(spacing) > 0 else ()
 
 
@@ -81,28 +82,33 @@ def _closed(image: Image) -> str | None:
         ]
         flat = any("2D" in kind for kind in kinds) and not any("3D" in kind for kind in kinds)
         return None if flat else "GE"
-    if not image.is_ultrasound or image.damage or image.header.items(tags.PER_FRAME_GROUPS):
+    if (
+        not image.is_ultrasound
+        or image.damage
+        or image.header.items("PerFrameFunctionalGroupsSequence")
+    ):
         return None
     # No tag marks the others, but their private data dwarfs the preview.
     preview = image.frames * image.shape[0] * image.shape[1] * image.samples * image.bits // 8
     hidden = image.path.stat().st_size - preview > max(2 * preview, 2**20)
-    return image.header.text(tags.MANUFACTURER) if hidden else None
+    return image.header.text("Manufacturer") if hidden else None
 
 
 def _qlab_scan(image: Image) -> Scan:
     """Its frames are whole volumes, and its steps are in centimetres."""
     header = image.header
     block = header.private(0x3001, "Philips3D", 0) or 0x3001_1000
-    depth, step = header.numbers(block + 1, b"UL"), header.numbers(block + 3, b"FD")
-    if not depth or image.pixel_tag is None:
+    depth, step = header.numbers(block + 1, "UL"), header.numbers(block + 3, "FD")
+    if not depth or not image.pixels or image.is_compressed:
         raise VoxbayesError("this QLAB export is cut off, or lacks its slice count or plain voxels")
     shape = (int(depth[0]), *image.shape)
     check_size(shape)
-    start, length = header.spans[image.pixel_tag]
+    start, length = image.pixels.value_tell, image.pixels.length
     if length < (needed := image.frames * int(np.prod(shape)) * image.dtype.itemsize):
         raise cut_off(length, needed)
-    spacing = np.array([step[0] if step else 0, *map(header.number, tags.REGION_STEPS)]) * 10
-    size, dtype = needed // image.frames, image.dtype.newbyteorder(header.order)  # type: ignore[arg-type]
+    spacing = np.array([step[0] if step else 0, *map(header.number, REGION_STEPS)]) * 10
+    size = needed // image.frames
+    dtype = image.dtype.newbyteorder("<" if image.pixels.is_little_endian else ">")
     stored = Decoded(
         (image.frames, *shape),
         image.dtype,
@@ -114,7 +120,7 @@ def _qlab_scan(image: Image) -> Scan:
         stored,
         FRAME + SPACE * 3,
         Placement.upright(np.abs(spacing), "Philips QLAB tags"),
-        frame_seconds=header.number(tags.FRAME_TIME) / 1000,
+        frame_seconds=header.number("FrameTime") / 1000,
     )
 
 
