@@ -15,6 +15,7 @@ from voxbayes_app.gui.document import Request
 from voxbayes_app.gui.theme import apply_theme
 from voxbayes_app.gui.window import Window
 from voxbayes_app.gui.workspace import Workspace
+from voxbayes_app.render.opengl import opengl_driver
 
 QUIT_PATIENCE_S = 1.5
 SWITCH_INTERVAL_S = 0.001  # each of the GUI thread's Qt calls may have to wait this long
@@ -24,6 +25,8 @@ RARELY = 10_000
 def run(source: str | None, options: dict[str, Any]) -> int:
     app = QApplication.instance() or create_application()
     workspace = Workspace()
+    # The probe is a process of its own, so it has a core to itself while the window is built.
+    workspace.preparing.start("Looking for OpenGL", lambda job: opengl_driver(), lambda _: None)
     if source is not None:
         workspace.open(Request(str(source), options))  # reads while the window is being built
     window = Window(workspace)
