@@ -289,3 +289,10 @@ def test_a_compressed_picture_of_another_size(syntax, encode, shape, tmp_path):
     dataset.file_meta.TransferSyntaxUID = syntax
     with pytest.raises(VoxbayesError, match="pixel data is cut off or corrupt"):
         load(dicoms.write(dataset, tmp_path / "a.dcm"))
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("u1", 1), ("u2", 256)])
+def test_ybr_becomes_rgb_at_any_depth(dtype, unit, tmp_path):
+    ybr = np.full((4, 6, 3), np.array([100, 118, 148]) * unit, dtype)
+    volume = load(dicoms.write(dicoms.image(ybr, photometric="YBR_FULL"), tmp_path / "a"))
+    np.testing.assert_allclose(volume.colour[0, 0] / unit, (128.04, 89.16, 82.28), atol=0.5)

@@ -205,3 +205,12 @@ def test_16_bit_colour_keeps_its_low_byte(channels, tmp_path):
     grey = worlds.voxels("u2", (7, 9)) + 300
     (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([grey] * channels)))
     np.testing.assert_array_equal(load(tmp_path / "a.png").voxels, grey)
+
+
+def test_a_half_turn_rounded_to_four_digits(tmp_path):
+    image = nibabel.Nifti1Image(worlds.voxels().T, None)
+    image.set_qform(np.eye(4), 1)
+    image.to_filename(path := tmp_path / "a.nii")
+    data = path.read_bytes()
+    path.write_bytes(data[:256] + np.float32([0.7072, 0.7072, 0]).tobytes() + data[268:])
+    assert describe(path).orientation == "ARI"

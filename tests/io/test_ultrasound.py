@@ -151,3 +151,16 @@ def test_a_movie_is_a_volume_only_with_a_given_slice_spacing(tmp_path):
     np.testing.assert_array_equal(volume.spacing, (1.5, 0.3, 0.2))
     np.testing.assert_array_equal(volume.voxels[2], load(path, frame=2).voxels)
     assert not volume.voxels[:, screen()[2]].any()
+
+
+@pytest.mark.parametrize("ground", [0, 30])
+@pytest.mark.parametrize("name", ["Kim Jy", "Doe, Jane", "Wang Li"])
+def test_a_small_blurred_name_is_erased(name, ground, tmp_path):
+    pixels, fan, _ = screen()
+    label = Image.new("L", (320, 240))
+    ImageDraw.Draw(label).text((6, 5), name, 160, ImageFont.load_default(10))
+    label = np.array(label.resize((256, 192), Image.BILINEAR).resize((320, 240), Image.BILINEAR))
+    Image.fromarray(np.where(fan, pixels, label + ground)).save(tmp_path / "a.png")
+    volume = load(tmp_path / "a.png")
+    assert not volume.voxels[label > 0].any()
+    assert volume.scanned[fan].mean() > 0.99

@@ -62,7 +62,7 @@ def _failure(code: str) -> str | None:
 def _libraries() -> Check:
     modules = (
         "numpy, scipy.ndimage, numba, vtkmodules.vtkRenderingOpenGL2, PIL.Image, pydantic, "
-        "nibabel, nrrd, pydicom, tifffile, imagecodecs, isal"
+        "nibabel, nrrd, pydicom, tifffile, imagecodecs, isal, matplotlib, platformdirs, rich"
     )
     if failure := _failure(f"import {modules}"):
         return Check("Libraries", False, failure, _REINSTALL)

@@ -1,7 +1,7 @@
-"""One ordinary gzip or zlib stream, compressed in pieces on all cores."""
+"""One ordinary gzip stream, compressed in pieces on all cores."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -32,20 +32,9 @@ def write_gzip(file: BinaryIO, piece: Piece, pieces: int) -> None:
 
 def write_gzip_arrays(file: BinaryIO, *arrays: np.ndarray) -> None:
     """Write the bytes of contiguous arrays, one after another."""
-    parts = _split(arrays)
-    write_gzip(file, parts.__getitem__, len(parts))
-
-
-def zlib_parts(array: np.ndarray) -> list[bytes]:
-    """The parts of a zlib stream, for a header that must state their length."""
-    parts = _split([array])
-    body = [packed for packed, _, _ in _deflated(parts.__getitem__, len(parts))]
-    return [b"\x78\x01", *body, _LAST_BLOCK + struct.pack(">I", isal_zlib.adler32(array.data))]
-
-
-def _split(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     flat = [array.reshape(-1).view(np.uint8) for array in arrays]
-    return [a[at : at + PIECE_BYTES] for a in flat for at in range(0, a.size, PIECE_BYTES)]
+    parts = [a[at : at + PIECE_BYTES] for a in flat for at in range(0, a.size, PIECE_BYTES)]
+    write_gzip(file, parts.__getitem__, len(parts))
 
 
 def _deflated(piece: Piece, pieces: int) -> Iterator[tuple[bytes, int, int]]:

@@ -52,6 +52,7 @@ def fan_if_labelled(grey: np.ndarray) -> np.ndarray | None:
     if not fan.any() or (around.size and np.mean(around <= 4) < 0.7):
         return None
     text = _text_lines((levels > 110) & ~fan) | _text_lines((levels > 40) & ~fan)
+    text |= _words(levels, ~fan)
     if not text.any():
         return None
     # Vessels may reach far out of the solid part of an angiogram; then only the text goes.
@@ -141,6 +142,33 @@ def _text_lines(bright: np.ndarray, fewest: int = 4) -> np.ndarray:
                 left, right = max(lefts[line[0]] - margin, 0), rights[line].max() + margin
                 lines[max(top - margin, 0) : bottom + margin, left:right] = True
     return lines
+
+
+def _words(levels: np.ndarray, around: np.ndarray) -> np.ndarray:
+    """Boxes around flat, detached runs of strokes: text too small or blurred to part in letters."""
+    grounds = np.ma.median(np.ma.array(levels, mask=~around), axis=1).filled(0)  # a banner's too
+    ink = np.abs(levels - grounds[:, None]) * around
+    parts, _ = ndimage.label(ndimage.maximum_filter1d(ink > 30, 7, axis=1))
+    words = np.zeros(levels.shape, bool)
+    for rows, columns in ndimage.find_objects(parts):
+        height, width = rows.stop - rows.start, columns.stop - columns.start - 6
+        if not 5 <= height <= min(len(levels) / 10, width / 2):
+            continue
+        box = np.s_[max(rows.start - 2, 0) : rows.stop + 2, columns]
+        word = ink[rows, columns]
+        # Letters stand on one line, so a row crosses many of them, and differ, unlike targets.
+        strokes = _peaks(word).sum(axis=1).max()
+        varied = np.unique(word.sum(axis=0)).size > strokes
+        if varied and strokes >= max(5, 1.5 * width / height) and around[box].all():
+            words[box] = True
+    return words
+
+
+def _peaks(ink: np.ndarray) -> np.ndarray:
+    """Where a row starts to stand clear of what lies within a pen's width on both sides."""
+    pen = max(3, len(ink) // 3) | 1
+    clear = ndimage.white_tophat(ink, (1, pen)) > ink.max() / 6
+    return clear[:, 1:] & ~clear[:, :-1]
 
 
 def _grown(mask: np.ndarray, size: int) -> np.ndarray:

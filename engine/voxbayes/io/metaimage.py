@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import FRAME, SPACE, array_scan, channel_role, writable
-from voxbayes.io.deflate import zlib_parts
 from voxbayes.io.payload import Encoding, Payload, companion, header_lines, numbered
 from voxbayes.io.placement import Placement, as_written, mark, millimetres, padded
 from voxbayes.io.scan import Scan
@@ -58,7 +58,7 @@ def write_metaimage(path: Path, array: np.ndarray, grid: Grid, comments: Comment
     array = writable(array)
     sizes, steps, origin = as_written(grid)
     spacing = np.linalg.norm(steps, axis=1)
-    parts = zlib_parts(array)
+    packed = isal_zlib.compress(array.data, 1)
     data = path.with_suffix(".zraw") if path.suffix.lower() == ".mhd" else path
     fields = {
         "Comment": mark(grid),
@@ -67,7 +67,7 @@ def write_metaimage(path: Path, array: np.ndarray, grid: Grid, comments: Comment
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": True,
-        "CompressedDataSize": sum(map(len, parts)),
+        "CompressedDataSize": len(packed),
         "TransformMatrix": _words(steps / spacing[:, None]),
         "Offset": _words(origin),
         "ElementSpacing": _words(spacing),
@@ -79,7 +79,7 @@ def write_metaimage(path: Path, array: np.ndarray, grid: Grid, comments: Comment
     text = "".join(f"{name} = {value}\n" for name, value in fields.items())
     path.write_bytes(text.encode(errors="surrogateescape"))
     with data.open("ab") as file:
-        file.writelines(parts)
+        file.write(packed)
 
 
 def _read_header(path: Path) -> tuple[dict[str, str], list[tuple[Path, int]]]:

@@ -69,8 +69,11 @@ def open_analyze(path: Path) -> Scan:
         placement = Placement.upright(np.abs(header.get_zooms()[:3])[::-1], "Analyze pixdim")
     else:
         kind = nibabel.Spm2AnalyzeImage
-        with nibabel.imageglobals.LoggingOutputSuppressor():
+        nibabel.imageglobals.logger.addFilter(silence := lambda _record: False)
+        try:
             image = kind.from_file_map(kind.make_file_map({k: str(v) for k, v in files.items()}))
+        finally:
+            nibabel.imageglobals.logger.removeFilter(silence)
         placement = _placed(image.affine, "SPM .mat file")
     return _scan("Analyze 7.5", header, data, placement)
 
@@ -133,7 +136,9 @@ def _placement(header: Any, unit: float) -> Placement:
     if header["sform_code"] > 0 and np.isfinite(affine).all() and long_axes.any(axis=0).all():
         source = "NIfTI sform"
     elif header["qform_code"] > 0:
-        header.quaternion_threshold = nibabel.Nifti1Header.quaternion_threshold
+        # A half turn that was rounded to a few digits is longer than 1, which nibabel refuses.
+        excess = sum(float(header[f"quatern_{part}"]) ** 2 for part in "bcd") - 1
+        header.quaternion_threshold = max(1e-7, min(2 * excess, 0.01))
         affine, source = header.get_qform(), "NIfTI qform"
     else:
         return Placement.upright(pixdim[axes:0:-1].astype(float) * unit, "NIfTI pixdim")

@@ -119,18 +119,16 @@ def _header(grid: Grid, dtype: np.dtype, components: tuple[int, ...]) -> bytes:
         "dimension": len(components) + len(sizes),
         **({"space": "left-posterior-superior"} if len(sizes) == 3 else {"space dimension": 2}),
         "sizes": " ".join(map(str, components + sizes)),
-        "space directions": " ".join(["none"] * len(components) + [*map(_vector, steps)]),
+        "space directions": " ".join(
+            ["none"] * len(components) + [*map(nrrd.format_vector, steps + 0.0)]
+        ),
         "kinds": " ".join(["vector"] * len(components) + ["domain"] * len(sizes)),
         "endian": "little",
         "encoding": "gzip",
         **({"space units": " ".join(['"mm"'] * len(sizes))} if grid.unit == "mm" else {}),
-        "space origin": _vector(origin),
+        "space origin": nrrd.format_vector(origin + 0.0),
     }
     return "".join(["NRRD0004\n", *(f"{k}: {v}\n" for k, v in fields.items())]).encode()
-
-
-def _vector(values: np.ndarray) -> str:
-    return f"({','.join(repr(value + 0.0) for value in values.tolist())})"
 
 
 def _read_header(path: Path) -> tuple[dict[str, Any], Payload]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
 
 import numpy as np
 import tifffile
@@ -92,11 +93,13 @@ def _roles(axes: str, shape: tuple[int, ...], page: Any) -> str:
 
 
 def _placement(tiff: tifffile.TiffFile, page: Any, ndim: int) -> Placement:
-    if pixels := re.search(r"<(\w+:)?Pixels\b[^>]*>", tiff.ome_metadata or ""):
-        fields = dict(re.findall(r"""(\w+)=["']([^"']*)""", pixels[0].replace("&#181;", "µ")))
+    if (
+        tiff.is_ome
+        and (pixels := fromstring(tiff.ome_metadata or "").find(".//{*}Pixels")) is not None
+    ):
         names = [f"PhysicalSize{axis}" for axis in "ZYX"[-ndim:]]
-        units = [millimetres(fields.get(f"{name}Unit", "µm")) or 0 for name in names]
-        steps = np.array([float(fields.get(name, 0)) for name in names])
+        units = [millimetres(pixels.get(f"{name}Unit", "µm")) or 0 for name in names]
+        steps = np.array([float(pixels.get(name, 0)) for name in names])
         return Placement.upright(steps * units, "OME-TIFF metadata")
     density = [page.tags.valueof(f"{axis}Resolution", (0, 1)) for axis in "YX"]
     steps = np.array([length / count if count else 0 for count, length in density])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, Sequence
 from pydicom.datadict import dictionary_has_tag, dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
@@ -56,7 +56,8 @@ class Header:
         return default
 
     def items(self, key: Key) -> list["Header"]:
-        return [Header.of(item) for item in self.value(key) or () if isinstance(item, Dataset)]
+        value = self.value(key)
+        return list(map(Header.of, value)) if isinstance(value, Sequence) else []
 
     def private(self, group: int, creator: str, element: int) -> int:
         """The tag of an element in the block that `creator` owns; 0 if it owns none."""

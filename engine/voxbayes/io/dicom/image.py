@@ -22,6 +22,7 @@ MAX_FRAMES = 100_000
 _MOST_UNPACKED_BYTES = 2**30
 _DEFERRED_BYTES = 4096
 _UNDEFINED_LENGTH = 0xFFFF_FFFF
+_AFTER_PICTURE_SIZE = 0x0029_0000
 _BULK_GROUPS = (0x7FE0, 0x7FE1)  # the pixels, and GE's volume
 _PIXEL_TYPES = {"PixelData": "", "FloatPixelData": "f4", "DoubleFloatPixelData": "f8"}
 _CUT_OFF = "it is cut off or corrupt: an element runs past the end of the file"
@@ -45,10 +46,10 @@ class Image:
         except Exception as error:
             image.damage = cause_of(error)
             with suppress(Exception):  # what came before tells which series has lost a file
-                if tags:
-                    image._parse([], stop_at=tags[-1])
-                else:
+                if not tags:
                     image.dataset.file_meta = read_file_meta_info(path)
+                elif not image.dataset:
+                    image._parse([], stop_at=min(tags[-1], _AFTER_PICTURE_SIZE))
         return image
 
     @cached_property
@@ -176,13 +177,13 @@ class Image:
             _check_unpacked(len(data))
         self._unpacked = bytes(data)
 
-    def _parse(self, tags: list[int], stop_at: int = -1) -> None:
+    def _parse(self, tags: list[int], stop_at: int = 2**32) -> None:
         """Read the header up to `stop_at`, and add each tag that is met to `tags`."""
 
         def stop(tag: int, _vr: str | None, _length: int) -> bool:
             # What follows the pixels is padding, often of no valid form.
             padding = tags and tags[-1] >> 16 in _BULK_GROUPS and tag >> 16 not in _BULK_GROUPS
-            if padding or int(tag) == stop_at:
+            if padding or int(tag) >= stop_at:
                 return True
             tags.append(int(tag))
             return False

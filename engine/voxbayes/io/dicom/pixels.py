@@ -12,6 +12,8 @@ from voxbayes.errors import VoxbayesError
 from voxbayes.io.dicom.codecs import decoder_for
 from voxbayes.io.dicom.image import Image
 
+_YBR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]], np.float32)
+
 
 def is_colour(image: Image) -> bool:
     return image.samples > 1 or image.photometric == "PALETTE COLOR"
@@ -23,9 +25,10 @@ def decoded_type(image: Image) -> np.dtype:
 
 def decode(image: Image, frame: int) -> np.ndarray:
     """Shape (rows, columns), or (rows, columns, 3) for RGB. Higher values are brighter."""
-    pixels = _decompressed(image, frame) if image.is_compressed else _uncompressed(image, frame)
+    pixels, about = (_decompressed if image.is_compressed else _uncompressed)(image, frame)
     if image.samples > 1:
-        return pixels[..., :3]
+        still_ybr = about["photometric_interpretation"].startswith("YBR_FULL")
+        return _deep_rgb(pixels[..., :3]) if still_ybr else pixels[..., :3]
     if (table := _table(image)) is not None:
         return table[pixels]
     if image.photometric == "MONOCHROME1":
@@ -33,15 +36,15 @@ def decode(image: Image, frame: int) -> np.ndarray:
     return pixels
 
 
-def _uncompressed(image: Image, frame: int) -> np.ndarray:
+def _uncompressed(image: Image, frame: int) -> tuple[np.ndarray, dict[str, Any]]:
     little = image.pixels.is_little_endian
     decoder = get_decoder(uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian)
     with image.open() as file:
         file.seek(image.pixels.value_tell)
-        return decoder.as_array(file, index=frame, **_options(image))[0]
+        return decoder.as_array(file, index=frame, **_options(image))
 
 
-def _decompressed(image: Image, frame: int) -> np.ndarray:
+def _decompressed(image: Image, frame: int) -> tuple[np.ndarray, dict[str, Any]]:
     decoder = decoder_for(image.syntax)
     with image.open() as file:
         if len(image.fragments) == image.frames:  # spares a walk through the file for each frame
@@ -52,7 +55,7 @@ def _decompressed(image: Image, frame: int) -> np.ndarray:
             data = get_frame(file, frame, number_of_frames=image.frames)
     options: dict[str, Any] = _options(image) | {"number_of_frames": 1}
     try:
-        return decoder.as_array(encapsulate([data]), index=0, **options)[0]
+        return decoder.as_array(encapsulate([data]), index=0, **options)
     except RuntimeError as error:
         cause = str(error).rpartition("imagecodecs: ")[2]
         raise VoxbayesError(f"its compressed pixel data is cut off or corrupt ({cause})") from error
@@ -76,9 +79,16 @@ def _options(image: Image) -> dict[str, Any]:
         "correct_unused_bits": True,  # they may hold an overlay, or lack the sign
         "apply_j2k_sign_correction": False,
         "apply_jls_sign_correction": False,
-        "view_only": True,
+        "as_rgb": image.dtype == np.uint8 and image.samples == 3,
         "validate": False,
     }
+
+
+def _deep_rgb(ybr: np.ndarray) -> np.ndarray:
+    """pydicom converts only 8-bit YBR."""
+    top = np.iinfo(ybr.dtype).max
+    centred = ybr - np.array([0, 1, 1], np.float32) * (top // 2 + 1)
+    return np.rint(centred @ _YBR_TO_RGB).clip(0, top).astype(ybr.dtype)
 
 
 @lru_cache(maxsize=8)

@@ -112,10 +112,10 @@ def _series_key(image: Image) -> tuple[str, ...]:
 def _stacks(images: list[Image]) -> list[_Stack]:
     stacks, damaged, placed = [], [], []
     for image in images:
-        if is_vendor_volume(image):
-            stacks.append(_Stack(image, []))
-            continue
         try:
+            if is_vendor_volume(image):
+                stacks.append(_Stack(image, []))
+                continue
             image.check()
             planes = planes_of(image)
         except Exception:  # raised again if its series is opened
