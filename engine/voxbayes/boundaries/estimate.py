@@ -18,7 +18,7 @@ from voxbayes.boundaries.lattice import Lattice, most_cells, resample
 from voxbayes.boundaries.membranes import span_holes
 from voxbayes.boundaries.model import Classes, build_field, fit_classes, well_placed
 from voxbayes.boundaries.pairs import find_pairs
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.region import scanned_region
 from voxbayes.boundaries.result import Boundaries
 from voxbayes.boundaries.sampler import Chain, Field
@@ -32,8 +32,6 @@ from voxbayes.progress import Progress, Reporter
 from voxbayes.threads import thread_map
 from voxbayes.volume import Volume, as_volume
 
-_TUBE_FINENESS = 0.55
-"""Vessels are hardly wider than the grain of an angiogram, so they get finer cells."""
 _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
@@ -88,19 +86,21 @@ def estimate_boundaries(
     steps = volume.spacing[solid]
     size = None if parameters.speckle_mm is None else parameters.speckle_mm / steps
     speckle = fit_speckle(voxels, region, size)
-    lattice = resample(voxels, region, steps, speckle, parameters.cell_speckles)
-    tubes = shows_tubes(lattice) if parameters.tubes is None else parameters.tubes
-    if tubes:
-        lattice = resample(voxels, region, steps, speckle, parameters.cell_speckles, _TUBE_FINENESS)
+    cell = parameters.cell_speckles
+    lattice = resample(voxels, region, steps, speckle, cell)
+    if parameters.tubes is None:
+        parameters = replace(parameters, tubes=shows_tubes(lattice))
+    if parameters.tubes:
+        lattice = resample(voxels, region, steps, speckle, cell, parameters.tube_fineness)
 
     report("Filtering", 0.15)
-    evidence = gather_evidence(lattice, not tubes, parameters, report)
+    evidence = gather_evidence(lattice, parameters, report)
     classes = fit_classes(evidence.sites, sensitivity, parameters)
 
     report("Spanning gaps", 0.7)
     model = _build_model(evidence, classes, seed, parameters)
     # The chains start from thresholds that differ, so that their agreement means something.
-    leans = np.linspace(-1, 1, min(parameters.chains, samples) + 2)[1:-1] * T.get("lean", 3.0)
+    leans = np.linspace(-3, 3, min(parameters.chains, samples) + 2)[1:-1]
     field = model.field
     chains = [Chain(field, field.log_odds > lean, (seed, n)) for n, lean in enumerate(leans)]
 
@@ -154,18 +154,18 @@ def _build_model(
 ) -> _Model:
     """A short chain finds the sure sheets; their holes then get sites of their own."""
     measured = evidence.sites[evidence.sites.strength > classes.hopeless]
-    pairs = find_pairs(measured, evidence.blank)
+    pairs = find_pairs(measured, evidence.blank, parameters.pair_slack_cells)
     field = build_field(measured, pairs, classes, parameters)
     pilot = Chain(field, field.log_odds > 0, (seed, parameters.chains))
     for sweep in range(_PILOT_SWEEPS):
         pilot.measure_areas()
         pilot.sweep(0 if sweep >= 2 else None)
-    sure = pilot.sums[:, 0] > T.get("sure", 0.5) * len(pilot.trace)
+    sure = pilot.sums[:, 0] > 0.5 * len(pilot.trace)
     sure &= components(pairs.starts, pairs.other, sure)[1] >= _LEAST_SURE_SHEET[parameters.ndim]
 
     membranes = span_holes(measured, pairs, sure, evidence, parameters)
     sites, rows = add_membranes(measured, membranes, evidence.blank)
-    pairs = find_pairs(sites, evidence.blank)
+    pairs = find_pairs(sites, evidence.blank, parameters.pair_slack_cells)
     field = build_field(sites, pairs, classes, parameters)
     field.log_odds[len(measured) :] = NEVER
     gaps = weigh_gaps(membranes, rows, pairs, seed, parameters)
@@ -208,6 +208,7 @@ def _fitted(
         f"speckle_{unit}": (speckle.voxels * spacing).tolist(),
         f"cell_{unit}": lattice.cell,
         "grey_curve": asdict(speckle.curve),
+        "tubes": len(evidence.noises) == 1,
         "roughness": speckle.roughness,
         "channels": {
             name: {"noise": noise.typical, "speckle_strength": strength}

@@ -7,7 +7,7 @@ import numpy as np
 from voxbayes.boundaries.lattice import Lattice
 from voxbayes.boundaries.measure import maxima, respond
 from voxbayes.boundaries.noise import Noise, fit_noise
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.pooling import Pooling, pool
 from voxbayes.boundaries.rivals import settle_rivals
 from voxbayes.boundaries.scales import Channel, blend_scales
@@ -15,7 +15,7 @@ from voxbayes.boundaries.sites import NOBODY, OUTSIDE, Sites
 from voxbayes.progress import Progress
 from voxbayes.threads import over_slabs
 
-_CLEARANCE = 1.5
+_CLEARANCE_CELLS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +35,24 @@ class Evidence:
     speckle_strengths: tuple[float, ...]
 
 
-def gather_evidence(lattice: Lattice, ridges: bool, parameters: BoundaryParameters, report: Progress) -> Evidence:
+def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Progress) -> Evidence:
     """Measure each channel, pool it along its surfaces, and settle the rivals."""
-    channels = blend_scales(lattice, ridges, parameters)
+    channels = blend_scales(lattice, parameters)
     blank = np.where(channels[0].gain > 0, np.int32(NOBODY), np.int32(OUTSIDE))
     measured = []
     for channel in channels:
-        report("Measuring ridges" if channel.is_ridge else "Measuring steps", 0.25 + 0.2 * channel.is_ridge)
+        report(*(("Measuring ridges", 0.45) if channel.is_ridge else ("Measuring steps", 0.25)))
         measured.append(_measure(channel, lattice, blank, parameters))
     found, noises, medians = zip(*measured, strict=True)
 
     report("Settling rivals", 0.65)
     bright = channels[1].grey if len(channels) > 1 and len(found[0]) else None
     sites = settle_rivals(found[0], found[-1], bright, blank, parameters)
-    rules = Pooling(
-        T.get("jslack", 2.0), T.get("jbend", 1.0), T.get("jown", 2.0), parameters.self_reliance[2], T.get("jvote", 1.0)
-    )
+    rules = _pooling(parameters, parameters.self_reliance[2], own_weight=2.5)
     joint = pool(sites, sites.owners(blank), parameters.joint_rings_cells, rules)
-    joint.strength[:] += T.get("raw", 0.7) * (sites.strength - joint.strength)
+    joint.strength[:] = sites.strength + parameters.joint_share * (joint.strength - sites.strength)
     # A boundary has scanned tissue on both sides; what runs along the fan's edge has not.
-    for side in (-_CLEARANCE, _CLEARANCE):
+    for side in (-_CLEARANCE_CELLS, _CLEARANCE_CELLS):
         joint = joint[blank.ravel()[joint.moved(side).cells(blank.shape)] != OUTSIDE]
     return Evidence(joint[joint.strongest_in_each_cell(blank.shape)], blank, noises, medians)
 
@@ -62,10 +60,10 @@ def gather_evidence(lattice: Lattice, ridges: bool, parameters: BoundaryParamete
 def _measure(
     channel: Channel, lattice: Lattice, blank: np.ndarray, parameters: BoundaryParameters
 ) -> tuple[Sites, Noise, float]:
-    response = respond(channel)
+    response = respond(channel, parameters.ridge_purity)
     noise = fit_noise(response, channel, lattice, parameters)
     which = int(channel.is_ridge)
-    least = T.get("fr", 1.5) if which else T.get("fs", 1.0)
+    least = parameters.least_strength[which]
 
     def sites_in(start: int, stop: int) -> np.ndarray:
         sites = Sites(maxima(response, 0.5 * least * noise.typical, start, stop))
@@ -75,23 +73,25 @@ def _measure(
 
     sites = Sites(np.concatenate(over_slabs(sites_in, len(response))))
     rings = parameters.ridge_rings_cells if which else parameters.step_rings_cells
-    rules = Pooling(
-        parameters.pooling_slack_cells,
-        parameters.pooling_bend,
-        T.get("own", 1.0),
-        parameters.self_reliance[which],
-        T.get("vote", 1.0),
-        signed=not channel.is_ridge,
-    )
+    rules = _pooling(parameters, parameters.self_reliance[which], signed=not channel.is_ridge)
     sites = pool(sites, sites.owners(blank), rings, rules)
 
     # Most sites are speckle, so their median is speckle's, unless anatomy is everywhere.
     expected = parameters.speckle_strength[which]
     median = float(np.median(sites.strength[::5])) if len(sites) else expected
-    if T.get("show"): print(which, len(sites), round(median, 3), np.quantile(sites.strength,[.84,.99]).round(2), round(noise.typical / lattice.speckle.roughness, 3))
-    median = min(max(median, 0.8 * expected), 1.2 * expected)
+    median = expected * float(np.clip(median / expected, *parameters.speckle_leeway))
     spread = parameters.speckle_spread[which] * median
-    sites = sites[sites.strength > median + T.get("fb", 0.5) * spread]
+    sites = sites[sites.strength > median + 0.5 * spread]
     sites.strength[:] = (sites.strength - median) / spread
     sites.unit[:] *= spread
     return sites, noise, median
+
+
+def _pooling(
+    parameters: BoundaryParameters,
+    self_reliance: float,
+    own_weight: float = 1,
+    signed: bool = False,
+) -> Pooling:
+    slack, bend = parameters.pooling_slack_cells, parameters.pooling_bend
+    return Pooling(slack, bend, own_weight, self_reliance, parameters.pooling_tilt, signed)

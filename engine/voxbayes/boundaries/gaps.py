@@ -7,7 +7,7 @@ import numpy as np
 from voxbayes.boundaries.components import components
 from voxbayes.boundaries.membranes import Membranes
 from voxbayes.boundaries.pairs import Pairs
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.sampler import Chain
 from voxbayes.boundaries.sites import Sites
 
@@ -46,7 +46,9 @@ class Gaps:
         return log_odds
 
 
-def add_membranes(sites: Sites, membranes: Membranes, blank: np.ndarray) -> tuple[Sites, np.ndarray]:
+def add_membranes(
+    sites: Sites, membranes: Membranes, blank: np.ndarray
+) -> tuple[Sites, np.ndarray]:
     """The sites with the membranes' appended, and the row of each membrane patch among them.
 
     A faint site that already lies there joins the membrane, in place of a new one.
@@ -55,7 +57,8 @@ def add_membranes(sites: Sites, membranes: Membranes, blank: np.ndarray) -> tupl
     new = rows < 0
     rows[new] = len(sites) + np.arange(new.sum())
     added = membranes.sites[new]
-    added.strength[:] = np.maximum(T.get("gs", 3.0) * (added.strength - 0.5), 0)
+    # Its strength becomes evidence, as a measured site's did.
+    added.strength[:] = np.maximum(3 * (added.strength - 0.5), 0)
     return sites + added, rows
 
 

@@ -4,20 +4,19 @@ from functools import partial
 
 import numpy as np
 
-from voxbayes.boundaries.parameters import T
 from voxbayes.boundaries.scales import Channel
 from voxbayes.kernels import inlined, kernel
 from voxbayes.threads import over_slabs
 
 
-def respond(channel: Channel) -> np.ndarray:
+def respond(channel: Channel, ridge_purity: tuple[float, float] = (1, 1)) -> np.ndarray:
     """For each cell, a contrast in grey levels, then the unit vector across which it is found.
 
     A step's is the gradient; a ridge's is the greatest downward curvature.
     """
     response = np.zeros((*channel.grey.shape, 4), np.float32)
-    tuning = np.array([T.get("tube", 1.0), T.get("fin", 0.7), T.get("steep", 2.0)])
-    work = partial(_differentiate, channel.grey, channel.gain, channel.is_ridge, tuning, response)
+    purity = np.array(ridge_purity, np.float32)
+    work = partial(_differentiate, channel.grey, channel.gain, channel.is_ridge, purity, response)
     over_slabs(work, len(response))
     return response
 
@@ -33,7 +32,7 @@ def _differentiate(
     grey: np.ndarray,
     gain: np.ndarray,
     ridge: bool,
-    tuning: np.ndarray,
+    purity: np.ndarray,
     response: np.ndarray,
     start: int,
     stop: int,
@@ -82,7 +81,7 @@ def _differentiate(
                     # A tube curves down in a second direction too, and its flanks curve around
                     # it while they slope away: neither is a sheet.
                     along = np.sqrt(max(slope**2 - (gz * nz + gy * ny + gx * nx) ** 2, 0))
-                    size = min(size, tuning[2] * (size - max(tuning[0] * second, tuning[1] * along)))
+                    size = min(size, 2 * (size - max(purity[0] * second, purity[1] * along)))
                 response[k, j, i, 0] = max(size, 0) * gain[k, j, i]
                 response[k, j, i, 1], response[k, j, i, 2], response[k, j, i, 3] = nz, ny, nx
 

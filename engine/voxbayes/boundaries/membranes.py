@@ -7,7 +7,7 @@ import numpy as np
 from voxbayes.boundaries.evidence import Evidence
 from voxbayes.boundaries.measure import interpolate
 from voxbayes.boundaries.pairs import Pairs
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.pooling import Pooling, pool
 from voxbayes.boundaries.rivals import strongest_rival
 from voxbayes.boundaries.sites import NOBODY, OUTSIDE, Sites, cell_at, misfit
@@ -19,6 +19,8 @@ _POINT_SPACING = 0.7
 _LEAST_FACING = 0.4
 _BOW_STEP = 0.06
 """Of its width: a rib is tried bowed by up to two such steps each way."""
+_BOW_COST = 0.2
+_CLEAR_CELLS = 3
 _MOST_ENERGY = 2.5
 _STIFF = Pooling(slack=2.0, bend=0.5, own_weight=1.0, self_reliance=np.inf, tilt=1.0)
 
@@ -60,17 +62,22 @@ def span_holes(
     cells = ends.cells(blank.shape)
     units = np.column_stack([n.channel.gain.ravel()[cells] / n.at(ends) for n in (step, ridge)])
     units[:, 1] *= ridge is not step
-    costs = np.array([
-        widest, parameters.membrane_stretch, parameters.membrane_bend, parameters.membrane_kink,
-        parameters.membrane_pull, T.get("gf", 0.5), T.get("g0", 0.15), T.get("gbul", 0.2),
-    ])  # fmt: skip
+    costs = (
+        widest,
+        parameters.membrane_cost,
+        parameters.membrane_stretch,
+        parameters.membrane_bend,
+        parameters.membrane_kink,
+        parameters.membrane_shear,
+    )
+    pull = float(parameters.membrane_pull)
     images = step.channel.grey, ridge.channel.grey
 
     def ribs(start: int, stop: int) -> np.ndarray:
         partner, energy = np.empty(stop - start, np.int64), np.empty(stop - start)
-        _match(ends.rows, outward, box, starts, boxes, costs, partner, energy, start)
+        _match(ends.rows, outward, box, starts, boxes, np.array(costs), partner, energy, start)
         points = np.empty((len(partner) * int(widest / _POINT_SPACING + 1), 12), np.float32)
-        used = _bow(ends.rows, partner, energy, taken, *images, units, costs, points, start)
+        used = _bow(ends.rows, partner, energy, taken, *images, units, pull, points, start)
         return points[:used].copy()
 
     points = np.concatenate(over_slabs(ribs, len(rim), _RIMS_PER_TASK) or [ribs(0, 0)])
@@ -82,8 +89,7 @@ def span_holes(
     patches.strength[:] = points[:, 6]
 
     # A membrane beside a sure sheet is a tent over a crease, not a patch over a hole.
-    clear = T.get("clear", 3.0)
-    beside = strongest_rival(patches, sheets, taken, (-clear, clear), 0.3)[0] > 0
+    beside = strongest_rival(patches, sheets, taken, (-_CLEAR_CELLS, _CLEAR_CELLS), 0.3)[0] > 0
     free = (taken.ravel()[patches.cells(blank.shape)] == NOBODY) & ~beside
     kept = patches.strongest_in_each_cell(blank.shape)
     kept = kept[free[kept]]
@@ -101,7 +107,7 @@ def _rims(sites: Sites, pairs: Pairs, sure: np.ndarray, ndim: int) -> tuple[np.n
     outward = sites.position - centre.T
     outward -= np.sum(outward * sites.normal, axis=1, keepdims=True) * sites.normal
     length = np.linalg.norm(outward, axis=1)
-    rim = np.flatnonzero(sure & (length > T.get("rimt", 0.5)) & (pairs.total(share) > 0))
+    rim = np.flatnonzero(sure & (length > 0.5) & (pairs.total(share) > 0))
     return rim, (outward[rim] / length[rim, None]).astype(np.float32)
 
 
@@ -118,7 +124,8 @@ def _match(
     start: int,
 ) -> None:
     """For each rim from `start` on, the facing rim with the least stretching and bending."""
-    widest, stretch, bend, kink = costs[0], costs[1], costs[2], costs[3]
+    widest, least, stretch = costs[0], costs[1], costs[2]
+    bend, kink, shear = costs[3], costs[4], costs[5]
     for n in range(len(partner)):
         a, partner[n], energy[n] = start + n, -1, 4.0
         for row in range(9):
@@ -136,7 +143,7 @@ def _match(
                     continue
                 gap, cosine = misfit(ends, a, b)
                 cost = stretch * width + bend * 2 * (1 - abs(cosine)) + kink * (gap / width) ** 2
-                cost += costs[6] + costs[5] * (2 - ahead - back)
+                cost += least + shear * (2 - ahead - back)
                 if cost < energy[n]:
                     partner[n], energy[n] = b, cost
 
@@ -169,7 +176,7 @@ def _bow(
     step_image: np.ndarray,
     ridge_image: np.ndarray,
     units: np.ndarray,
-    costs: np.ndarray,
+    pull: float,
     points: np.ndarray,
     start: int,
 ) -> int:
@@ -199,7 +206,7 @@ def _bow(
                     step += 0.5 * side * interpolate(step_image, sz, sy, sx)
                     ridge += (2 - 3 * abs(side)) * interpolate(ridge_image, sz, sy, sx)
             support = max(abs(step) * units[a, 0], ridge * units[a, 1]) / count
-            cost = (energy[n] + costs[7] * trial**2) / (1 + costs[4] * support**2) + blocked / count
+            cost = (energy[n] + _BOW_COST * trial**2) / (1 + pull * support**2) + blocked / count
             if cost < least:
                 least, best_bow, best_support = cost, bow, support
         for point in range(count if least < _MOST_ENERGY else 0):

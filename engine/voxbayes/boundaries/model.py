@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxbayes.boundaries.pairs import Pairs
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.sampler import Field
 from voxbayes.boundaries.sites import Sites
 
@@ -13,6 +13,8 @@ _NEIGHBOURS = {2: 2, 3: 7}
 """What the fits of a site's pairs add up to inside a sheet."""
 _WIDEST_SHEET = {2: 200, 3: 45}
 """In cells. Wider sheets cost no less."""
+_SENSITIVITY_RANGE = 3.0
+"""The ends of the sensitivity control multiply and divide the threshold by this."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Classes:
     @property
     def hopeless(self) -> float:
         """No prior could switch on a site with less evidence."""
-        return T.get("f3", 0.5) * self.threshold
+        return 0.5 * self.threshold
 
 
 def fit_classes(sites: Sites, sensitivity: float, parameters: BoundaryParameters) -> Classes:
@@ -38,8 +40,10 @@ def fit_classes(sites: Sites, sensitivity: float, parameters: BoundaryParameters
     plain = 2 * parameters.threshold
     strong = sites.strength[sites.strength > plain]
     boundary = float(np.median(strong)) if len(strong) else plain
-    raised = (boundary / plain) ** T.get("prom", 0.15)
-    return Classes(boundary, parameters.threshold * raised * T.get("sens", 3.0) ** (1 - 2 * sensitivity))
+    raised = (boundary / plain) ** parameters.prominence
+    return Classes(
+        boundary, parameters.threshold * raised * _SENSITIVITY_RANGE ** (1 - 2 * sensitivity)
+    )
 
 
 def build_field(
@@ -54,7 +58,7 @@ def build_field(
     log_odds -= parameters.rim_cost * np.maximum(_NEIGHBOURS[ndim] * pairs.seen - support, 0)
 
     squared_angle = 2 * (1 - np.minimum(np.abs(pairs.cosine), 1))
-    least, noisy, bent = parameters.normal_error_degrees
+    least, noisy, bent = parameters.normal_error
     error = np.radians(least + noisy / (1 + evidence)) + bent * _mean_angle(pairs)
     # A measured bend slackens the pull, so that corners and small tubes survive it.
     stiffness = parameters.smoothness * pairs.fit / (1 + parameters.smoothness * squared_angle)
@@ -78,7 +82,8 @@ def build_field(
 def well_placed(sites: Sites, pairs: Pairs, parameters: BoundaryParameters) -> np.ndarray:
     """The chance that the surface which a site has found passes within a speckle of it."""
     whole = np.minimum((pairs.total(pairs.fit) + 1) / (_NEIGHBOURS[parameters.ndim] + 2), 1)
-    firm = sites.strength * whole ** T.get("q1", 0.7) * np.exp(-T.get("q2", 1.0) * _mean_angle(pairs))
+    # Sites at a rim overshoot it, and those at a bend cut the corner.
+    firm = sites.strength * np.sqrt(whole) * np.exp(-_mean_angle(pairs))
     return 1 - parameters.misplaced_share / (1 + (firm / parameters.placed_evidence) ** 2)
 
 

@@ -11,13 +11,18 @@ import numpy as np
 
 from voxbayes.boundaries.filters import Taps, filter_stack
 from voxbayes.boundaries.lattice import Lattice
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.scales import Channel
 from voxbayes.boundaries.sites import Sites, cell_at
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 
 _BLOCK = 4
+_CAP = 2.25
+_SPECKLE_NOISE = 0.138
+"""Of the roughness: the most that a filter reads in plain speckle."""
+_LEAST_NOISE = 0.06
+"""Of the roughness: what it is taken to read where the image is flat or saturated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +32,21 @@ class Noise:
     Attributes:
         tensor: The mean of `contrast² n nᵀ` in each block of cells, as zz, yy, xx, zy, zx, yx.
         typical: Its median RMS over the scanned region, in grey levels.
+        direction: How far it follows the direction of a site's normal.
+        narrowing: By what share it grows where the filter has narrowed to the finest scale.
     """
 
     channel: Channel
     tensor: np.ndarray
     typical: float
+    direction: float
+    narrowing: float
 
     def at(self, sites: Sites) -> np.ndarray:
         """The RMS response of speckle at each site, in the direction of its normal."""
         level = np.empty(len(sites), np.float32)
-        louder = T.get("loudr", 0.3) if self.channel.is_ridge else T.get("loud", 0.8)
-        _along_normals(self.tensor, self.channel.detail, sites.rows, T.get("an", 0.8), louder, level)
+        detail = self.channel.detail
+        _along_normals(self.tensor, detail, sites.rows, self.direction, self.narrowing, level)
         return level
 
 
@@ -51,7 +60,7 @@ def fit_noise(
     sigma = parameters.noise_window_cells / _BLOCK
     for _ in range(2):
         sums = np.zeros((*scanned.shape, 7), np.float32)
-        work = partial(_sum_blocks, response, channel.gain, T.get("cap", 2.0) * power, sums)
+        work = partial(_sum_blocks, response, channel.gain, _CAP * power, sums)
         over_slabs(work, len(response), 2 * _BLOCK)
         for size in scanned.shape:
             sums = filter_stack(sums, Taps.gaussian(np.arange(size), sigma, size))
@@ -59,19 +68,23 @@ def fit_noise(
         tensor = sums[..., :6] / (sums[..., 6:] + np.float32(1e-9))
         power = tensor[..., :3].sum(axis=-1) + np.float32(1e-12)
 
+    def median(values: np.ndarray) -> float:
+        return float(np.median(values[scanned] if scanned.any() else values))
+
     # In real tissue much of what a wide filter reads is anatomy; the speckle's own roughness
-    # says how much.
-    expected = T.get("kr", 0.12) * lattice.speckle.roughness
-    excess = np.maximum(power / (T.get("margin", 1.15) * expected) ** 2, 1)
-    evened = power * excess ** -parameters.anatomy_discount[channel.is_ridge]
-    typical = np.sqrt(np.median(evened[scanned] if scanned.any() else evened))
-    evened *= (typical**2 / evened) ** T.get("lb", 0.2)
-    least = (T.get("least", 0.5) * expected) ** 2
+    # says how much. Around vessels, all of the excess is.
+    roughness, overall = lattice.speckle.roughness, median(power)
+    judged = overall * (power / overall) ** parameters.anatomy_locality
+    discount = 1 if parameters.tubes else parameters.anatomy_discount[channel.is_ridge]
+    noise = power * np.maximum(judged / (_SPECKLE_NOISE * roughness) ** 2, 1) ** -discount
+    noise *= (median(noise) / noise) ** parameters.noise_evenness
     # Cells finer than the speckle pool fewer independent speckles.
-    caution = lattice.fineness ** -T.get("fp", 2.0)
-    tensor *= (caution * evened / power)[..., None]
-    tensor[..., :3] += (caution * np.maximum(least - evened, least / 100) / lattice.ndim)[..., None]
-    return Noise(channel, tensor, float(np.sqrt(caution * max(typical**2, least))))
+    noise /= lattice.fineness
+    least = (_LEAST_NOISE * roughness) ** 2
+    tensor *= (noise / power)[..., None]
+    tensor[..., :3] += (np.maximum(least - noise, least / 100) / lattice.ndim)[..., None]
+    typical, narrowing = max(median(noise), least) ** 0.5, parameters.narrow_noise[channel.is_ridge]
+    return Noise(channel, tensor, typical, float(parameters.noise_direction), float(narrowing))
 
 
 @kernel
@@ -96,14 +109,23 @@ def _sum_blocks(
 
 @kernel
 def _along_normals(
-    tensor: np.ndarray, detail: np.ndarray, rows: np.ndarray, share: float, louder: float, level: np.ndarray
+    tensor: np.ndarray,
+    detail: np.ndarray,
+    rows: np.ndarray,
+    share: float,
+    narrowing: float,
+    level: np.ndarray,
 ) -> None:
     ndim = 2 if len(detail) == 1 else 3
     for s in range(len(level)):
         k, j, i = cell_at(detail.shape, rows[s, 0], rows[s, 1], rows[s, 2])
-        t, z, y, x = tensor[k // _BLOCK, j // _BLOCK, i // _BLOCK], rows[s, 3], rows[s, 4], rows[s, 5]
+        t, z, y, x = (
+            tensor[k // _BLOCK, j // _BLOCK, i // _BLOCK],
+            rows[s, 3],
+            rows[s, 4],
+            rows[s, 5],
+        )
         along = t[0] * z * z + t[1] * y * y + t[2] * x * x
         along += 2 * (t[3] * z * y + t[4] * z * x + t[5] * y * x)
         power = share * ndim * along + (1 - share) * (t[0] + t[1] + t[2])
-        # A filter that has narrowed to the finest scale lets more speckle through.
-        level[s] = np.sqrt(power) * (1 + louder * detail[k, j, i])
+        level[s] = np.sqrt(power) * (1 + narrowing * detail[k, j, i])

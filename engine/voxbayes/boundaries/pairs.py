@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from voxbayes.boundaries.parameters import T
 from voxbayes.boundaries.sites import OUTSIDE, Sites, agreement, cell_at, misfit
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 
 _SITES_PER_TASK = 8192
+_MOST_BEND = 0.9
 _LEAST_FIT = 0.3
 
 
@@ -40,17 +40,17 @@ class Pairs:
         return np.bincount(self.site, values, len(self.seen))
 
 
-def find_pairs(sites: Sites, blank: np.ndarray) -> Pairs:
+def find_pairs(sites: Sites, blank: np.ndarray, slack: float) -> Pairs:
     """Pair the sites, at most one to a cell, whose cells touch and whose patches agree."""
     owner = blank.copy()
     owner.ravel()[sites.cells(blank.shape)] = np.arange(len(sites))
     counts, seen = np.zeros(len(sites) + 1, np.int64), np.empty(len(sites), np.float32)
-    tuning = np.array([T.get("pslack", 1.0), T.get("pbend", 0.6)], np.float32)
+    limits = np.array([slack, _MOST_BEND], np.float32)
 
     def in_slab(start: int, stop: int) -> tuple[np.ndarray, ...]:
         other = np.empty(26 * (stop - start), np.int32)
         fit, cosine = np.empty((2, len(other)), np.float32)
-        used = _pair_up(sites.rows, owner, tuning, counts, seen, other, fit, cosine, start, stop)
+        used = _pair_up(sites.rows, owner, limits, counts, seen, other, fit, cosine, start, stop)
         return other[:used].copy(), fit[:used].copy(), cosine[:used].copy()
 
     parts = over_slabs(in_slab, len(sites), _SITES_PER_TASK) or [in_slab(0, 0)]
@@ -62,7 +62,7 @@ def find_pairs(sites: Sites, blank: np.ndarray) -> Pairs:
 def _pair_up(
     rows: np.ndarray,
     owner: np.ndarray,
-    tuning: np.ndarray,
+    limits: np.ndarray,
     counts: np.ndarray,
     seen: np.ndarray,
     other: np.ndarray,
@@ -84,7 +84,7 @@ def _pair_up(
                     if o < 0 or o == s:
                         continue
                     gap, cosine = misfit(rows, s, o)
-                    fit = agreement(gap / tuning[0], (np.float32(1) - abs(cosine)) / tuning[1])
+                    fit = agreement(gap / limits[0], (np.float32(1) - abs(cosine)) / limits[1])
                     if fit > _LEAST_FIT:
                         other[used], fits[used], cosines[used] = o, fit, cosine
                         used += 1

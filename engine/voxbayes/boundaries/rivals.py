@@ -4,61 +4,80 @@ from functools import partial
 
 import numpy as np
 
-from voxbayes.boundaries.parameters import BoundaryParameters, T
 from voxbayes.boundaries.components import label
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.region import grown
-from voxbayes.boundaries.sites import Sites, cell_at
+from voxbayes.boundaries.sites import OUTSIDE, Sites, cell_at
 from voxbayes.kernels import kernel
 from voxbayes.threads import over_slabs
 
 _SITES_PER_TASK = 16_384
+_PARALLEL = 0.53
+"""The least cosine between the normals of rivals."""
+_OPPOSED = 0.8
+"""The same for the two flanks of a wall."""
 
 
 def settle_rivals(
-    steps: Sites, ridges: Sites, grey: np.ndarray | None, blank: np.ndarray, parameters: BoundaryParameters
+    steps: Sites,
+    ridges: Sites,
+    grey: np.ndarray | None,
+    blank: np.ndarray,
+    parameters: BoundaryParameters,
 ) -> Sites:
     """The sites that no stronger one across the surface accounts for.
 
-    `grey` is the ridge channel's image, or None where bright bands are not walls.
+    `grey` is the ridge channel's image, or None where there are only steps.
     """
     step_owner, far = steps.owners(blank), parameters.echo_reach_cells
-    cone = T.get("cone", 0.6)
-    echo = strongest_rival(steps, steps, step_owner, (-far, far), cone, signed=True, apart=1)[0]
+    echo = strongest_rival(steps, steps, step_owner, (-far, far), signed=True, apart=1)[0]
     kept = echo < steps.contrast
     if grey is None:
         return steps[kept]
-    ridge_owner, reach = ridges.owners(blank), parameters.rival_reach_cells
 
-    wall, opposite = (0, parameters.wall_cells), Sites(steps.rows.copy())
-    opposite.normal[:] *= -1
-    flank, width = strongest_rival(steps, opposite, step_owner, wall, T.get("wcone", 0.8), signed=True)
-    middle = Sites(steps.rows.copy())
-    middle.position[:] += width[:, None] / 2 * steps.normal
-    median, highlight = np.quantile(grey.ravel()[::11][blank.ravel()[::11] == -1], [0.5, 0.98])
-    bright = median + parameters.wall_brightness * (highlight - median)
-    flank *= grey.ravel()[middle.cells(grey.shape)] > bright
-    if len(blank) > 1:  # opposite walls of a tube have no sheet between them
-        sheet = strongest_rival(middle, ridges, ridge_owner, (-1.5, 1.5), cone)[0]
-        flank *= sheet > T.get("sheet", 0.3) * flank
-    # The stronger flank speaks for the wall, from nearer its middle the more alike the two are.
-    ratio = flank / steps.contrast
-    if T.get("wlen", 160.0):
-        cells, alike = middle.cells(grey.shape), np.minimum(ratio, 1 / np.maximum(ratio, 1e-9)) > T.get("walike", 0.4)
-        band = np.zeros(grey.shape, bool)
-        band.ravel()[cells[alike]] = True
-        ratio *= label(grown(band, 1))[1].ravel()[cells] > T.get("wlen", 160.0)
+    ridge_owner, reach = ridges.owners(blank), parameters.rival_reach_cells
+    ratio, width = _walls(steps, step_owner, ridges, ridge_owner, grey, parameters)
+    # The stronger flank speaks for a wall, from nearer its middle the more alike the two are.
     kept &= (ratio <= 1) | (ratio * parameters.wall_symmetry[0] > 1)
     share = np.interp(ratio, parameters.wall_symmetry, [0, 1]) * (ratio <= 1)
-    moved = Sites(steps.rows.copy())
-    moved.position[:] += (share * width / 2)[:, None] * steps.normal
-    moved.strength[:] *= 1 + T.get("wb", 0.22) * share
-    moved.unit[:] *= parameters.step_favour
-    steps = moved[kept]
+    steps = steps.moved(share * width / 2)
+    steps.strength[:] *= np.hypot(1, 0.7 * share)
+    steps.unit[:] *= parameters.step_favour
+    steps = steps[kept]
 
     # A ridge has a step on each flank, and a step has a faint ridge on its bright side.
-    over_step = strongest_rival(steps, ridges, ridge_owner, (-1, reach), cone)[0]
-    over_ridge = strongest_rival(ridges, steps, steps.owners(blank), (-reach, reach), cone)[0]
+    over_step = strongest_rival(steps, ridges, ridge_owner, (-1, reach))[0]
+    over_ridge = strongest_rival(ridges, steps, steps.owners(blank), (-reach, reach))[0]
     return steps[over_step < steps.contrast] + ridges[over_ridge < ridges.contrast]
+
+
+def _walls(
+    steps: Sites,
+    step_owner: np.ndarray,
+    ridges: Sites,
+    ridge_owner: np.ndarray,
+    grey: np.ndarray,
+    parameters: BoundaryParameters,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For a step on a wall too thick for the ridge filter: the far flank's contrast over its
+    own, and the wall's width. The ratio is 0 for any other step.
+    """
+    reversed_steps, span = Sites(steps.rows.copy()), (0, parameters.wall_cells)
+    reversed_steps.normal[:] *= -1
+    flank, width = strongest_rival(steps, reversed_steps, step_owner, span, _OPPOSED, signed=True)
+    middle = steps.moved(width / 2)
+    cells = middle.cells(grey.shape)
+
+    surveyed = np.r_[grey.ravel()[::11][step_owner.ravel()[::11] != OUTSIDE], grey.flat[cells[0]]]
+    median, highlight = np.quantile(surveyed, [0.5, 0.98])
+    flank *= grey.ravel()[cells] > median + parameters.wall_brightness * (highlight - median)
+    if len(grey) > 1:  # the sides of a finger have no sheet between them
+        flank *= strongest_rival(middle, ridges, ridge_owner, (-1.5, 1.5))[0] > 0.3 * flank
+    ratio = flank / steps.contrast
+    # A short bright patch beside a lumen is not the lumen's wall, and must not move its edge.
+    band = np.zeros(grey.shape, bool)
+    band.ravel()[cells[(ratio > 0.4) & (ratio < 2.5)]] = True
+    return ratio * (label(grown(band, 1))[1].ravel()[cells] > parameters.wall_size_cells), width
 
 
 def strongest_rival(
@@ -66,7 +85,7 @@ def strongest_rival(
     rivals: Sites,
     owner: np.ndarray,
     span: tuple[float, float],
-    least_cosine: float,
+    least_cosine: float = _PARALLEL,
     *,
     signed: bool = False,
     apart: float = 0,

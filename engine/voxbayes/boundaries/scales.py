@@ -7,10 +7,11 @@ import numpy as np
 
 from voxbayes.boundaries.filters import blur
 from voxbayes.boundaries.lattice import FINEST_SIGMA, Lattice
-from voxbayes.boundaries.parameters import BoundaryParameters, T
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.threads import over_slabs
 
 _LEAST_WEIGHT = 0.5
+_EDGE_POWER = np.float32(1.3)
 _DETAIL_WINDOW = 1.5
 
 
@@ -30,7 +31,7 @@ class Channel:
     detail: np.ndarray
 
 
-def blend_scales(lattice: Lattice, ridges: bool, parameters: BoundaryParameters) -> list[Channel]:
+def blend_scales(lattice: Lattice, parameters: BoundaryParameters) -> list[Channel]:
     """The step channel, then the ridge channel if there is one."""
     weighted, weight, reached = lattice.weighted, lattice.weight, FINEST_SIGMA
     blurs, coverage = [], []
@@ -44,17 +45,16 @@ def blend_scales(lattice: Lattice, ridges: bool, parameters: BoundaryParameters)
     gain, detail = np.empty(shape, np.float32), np.empty(shape, np.float32)
 
     def band_power(part: slice) -> None:
-        # Half a filter outside the region averages half as many speckles.
-        gain[part] = coverage[2][part] ** np.float32(T.get("edge", 1.3)) * (lattice.weight[part] > _LEAST_WEIGHT)
+        # A filter that hangs over the edge averages fewer speckles, and meets more artefacts.
+        gain[part] = coverage[2][part] ** _EDGE_POWER * (lattice.weight[part] > _LEAST_WEIGHT)
         detail[part] = ((blurs[0][part] - blurs[2][part]) * gain[part]) ** 2
 
     _in_parts(band_power, shape)
     detail = blur(detail, _DETAIL_WINDOW)
-    visible = np.float32(parameters.detail_threshold * lattice.speckle.roughness)
+    faint, plain = (limit * lattice.speckle.roughness for limit in parameters.detail_range)
 
     def narrowing(part: slice) -> None:
-        excess = np.sqrt(detail[part]) / visible - 1
-        np.clip(excess * np.float32(T.get("ew", 1.4)), 0, 1, out=detail[part])
+        np.clip((np.sqrt(detail[part]) - faint) / (plain - faint), 0, 1, out=detail[part])
 
     _in_parts(narrowing, shape)
 
@@ -74,12 +74,14 @@ def blend_scales(lattice: Lattice, ridges: bool, parameters: BoundaryParameters)
         return made
 
     steps = channel(False, parameters.step_blend)
-    return [steps, channel(True, parameters.ridge_blend)] if ridges else [steps]
+    return [steps] if parameters.tubes else [steps, channel(True, parameters.ridge_blend)]
 
 
 def _ratio(weighted: np.ndarray, weight: np.ndarray) -> np.ndarray:
     grey = np.empty_like(weighted)
-    _in_parts(lambda p: np.divide(weighted[p], weight[p] + np.float32(1e-9), out=grey[p]), grey.shape)
+    _in_parts(
+        lambda p: np.divide(weighted[p], weight[p] + np.float32(1e-9), out=grey[p]), grey.shape
+    )
     return grey
 
 

@@ -5,8 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from voxbayes.boundaries.parameters import T
-
 _PROBES = 24_000
 _FEWEST_PROBES = 200
 _LEVELS = 16_384
@@ -17,8 +15,9 @@ _LEVELLED = 0.85
 """The growth of roughness, as a power of the lag, at which a speckle is taken to end."""
 _WHITE_SPECKLE = 0.9
 _EXPONENTS = (0.1, 6.0)
-_TOE = 0.15
-"""Of the median grey. It keeps a low power from stretching the last levels above black."""
+_MID_GREY = 0.45
+_LEVELLING = 0.6
+"""Of the levelling power. The full one lets bright speckle pass for ridges."""
 _LEAST_ROUGHNESS = 0.04
 """What an image with no speckle is taken to have."""
 
@@ -72,8 +71,10 @@ class _Probes:
     def __init__(self, voxels: np.ndarray, region: np.ndarray) -> None:
         self._voxels, self._region = voxels, region
         wanted = int(_PROBES / max(np.count_nonzero(region) / region.size, 0.01))
-        tried = np.arange(region.size) if wanted >= region.size else np.sort(
-            np.random.default_rng(0).integers(region.size, size=wanted)
+        tried = (
+            np.arange(region.size)
+            if wanted >= region.size
+            else np.sort(np.random.default_rng(0).integers(region.size, size=wanted))
         )
         self._flat = tried[region.ravel()[tried]]
         self._index = np.unravel_index(self._flat, region.shape)
@@ -121,7 +122,7 @@ def _straight_curve(values: np.ndarray, brightest: float) -> GreyCurve:
 
 def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
     """Roughness grows with the square of the lag inside a speckle, and levels off beyond it."""
-    lags = _LAGS[_LAGS <= max(2, extent / _FEWEST_SPECKLES)]
+    lags = _LAGS[max(2, extent / _FEWEST_SPECKLES) >= _LAGS]
     runs = [run for lag in lags if (run := probes.triples(axis, lag)).shape[1] >= _FEWEST_PROBES]
     if len(runs) < 2 or not _is_speckled(runs[-1]):
         return 1.0
@@ -139,7 +140,8 @@ def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
 def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
     """Undo the scanner's gamma: find the power under which bright and dark are equally rough."""
     shares = straight(triples[:, :: max(1, triples.shape[1] // _PROBES)])
-    toe = _TOE * float(np.median(shares)) + T.get("toe0", 0.01)
+    # The toe keeps a low power from stretching the last few levels above black.
+    toe = 0.15 * float(np.median(shares)) + 0.01
     logs = np.log(shares + np.float32(toe))
     low, high = np.log(_EXPONENTS)
     for _ in range(10):
@@ -150,6 +152,6 @@ def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
         low, high = (low, middle) if brighter_is_rougher else (middle, high)
     # Where bright tissue is rough with anatomy, that goes too far and crushes the highlights.
     median, top = np.quantile(logs, [0.5, 0.995])
-    mid_grey = min(np.log(T.get("mid", 0.45)) / min(median - top, -1e-6), 1.0)
-    exponent = max(np.exp(middle) * T.get("gam", 0.8), mid_grey)
+    mid_grey = min(np.log(_MID_GREY) / min(median - top, -1e-6), 1.0)
+    exponent = max(np.exp(middle) * _LEVELLING, mid_grey)
     return GreyCurve(straight.low, straight.high, toe, float(exponent))

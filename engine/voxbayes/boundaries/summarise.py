@@ -6,7 +6,6 @@ import numpy as np
 
 from voxbayes.boundaries.lattice import Lattice
 from voxbayes.boundaries.measure import main_axis
-from voxbayes.boundaries.parameters import T
 from voxbayes.boundaries.result import Boundaries
 from voxbayes.boundaries.sampler import Chain
 from voxbayes.kernels import inlined, kernel
@@ -15,6 +14,9 @@ from voxbayes.volume import Grid
 
 _LEAST_MEAN = 0.004
 _PATCH_RADIUS = 1.5
+_PATCH_DEPTH = 1.4
+_LEAST_COVER = 0.62
+"""A voxel this near the middle of no patch is past the rim."""
 _SLAB = 8
 
 
@@ -42,7 +44,6 @@ def paint(
     shown = shown[np.argsort(position[shown, 0], kind="stable")]
     patches = np.column_stack([lattice.first + position[shown] * lattice.step, table[shown]])
     reach = (_PATCH_RADIUS + 1) * lattice.step[0] + 1
-    tuning = np.array([T.get("thick", 0.5), T.get("cover", 0.45), T.get("deep", 1.0)])
 
     def in_slab(start: int, stop: int) -> tuple[np.ndarray, ...]:
         first, last = np.searchsorted(patches[:, 0], [start - reach, stop + reach])
@@ -50,12 +51,18 @@ def paint(
         # Most of these rows are never touched, and so never take memory.
         slots, voxels = np.zeros(inside.shape, np.int32), np.empty(inside.size + 1, np.int64)
         rows = np.empty((inside.size + 1, 11), np.float32)
-        count = _blend(patches[first:last], lattice.step, inside, start, tuning, slots, voxels, rows)
+        count = _blend(patches[first:last], lattice.step, inside, start, slots, voxels, rows)
         order = np.argsort(voxels[:count])
         rows = rows[order]
-        return voxels[order] + start * inside[0].size, rows, draws[shown[first + rows[:, 9].astype(int)]]
+        return (
+            voxels[order] + start * inside[0].size,
+            rows,
+            draws[shown[first + rows[:, 9].astype(int)]],
+        )
 
-    voxels, rows, draws = map(np.concatenate, zip(*over_slabs(in_slab, len(region), _SLAB), strict=True))
+    voxels, rows, draws = map(
+        np.concatenate, zip(*over_slabs(in_slab, len(region), _SLAB), strict=True)
+    )
     axes = grid.direction[:, np.array(grid.shape) > 1].astype(np.float32)
     return Boundaries(
         grid,
@@ -96,17 +103,19 @@ def _blend(
     step: np.ndarray,
     inside: np.ndarray,
     start: int,
-    tuning: np.ndarray,
     slots: np.ndarray,
     voxels: np.ndarray,
     rows: np.ndarray,
 ) -> int:
-    """Rows: mean, normal (3), its spread, disagreement, offset, weight, cover, patch, its weight."""
-    thick, least_cover, deep = tuning
+    """Sum the patches into `rows`, keep the voxels that the blended surface crosses, count them.
+
+    A row holds mean, normal (3), its spread, disagreement, offset and weight; then the cover,
+    number and weight of the weightiest patch.
+    """
     used = 0
     for p in range(len(patches)):
         z, y, x, mean, nz, ny, nx, spread, disagreement = patches[p]
-        depth = deep + _half_voxel(nz, ny, nx, step, thick)
+        depth = _PATCH_DEPTH + _half_voxel(nz, ny, nx, step)
         rz = step[0] * np.sqrt(_PATCH_RADIUS**2 * max(1 - nz * nz, 0) + (depth * nz) ** 2)
         ry = step[1] * np.sqrt(_PATCH_RADIUS**2 * max(1 - ny * ny, 0) + (depth * ny) ** 2)
         rx = step[2] * np.sqrt(_PATCH_RADIUS**2 * max(1 - nx * nx, 0) + (depth * nx) ** 2)
@@ -143,7 +152,7 @@ def _blend(
         mean, nz, ny, nx, spread, disagreement, offset, w, cover, patch, _ = rows[slot]
         length = np.sqrt(nz * nz + ny * ny + nx * nx) + 1e-30
         nz, ny, nx = nz / length, ny / length, nx / length
-        if abs(offset) <= w * _half_voxel(nz, ny, nx, step, thick) and cover >= least_cover:
+        if abs(offset) <= w * _half_voxel(nz, ny, nx, step) and cover >= _LEAST_COVER:
             voxels[kept], row = voxels[slot], rows[kept]
             row[0], row[1], row[2], row[3] = mean / w, nz, ny, nx
             row[4], row[5], row[6], row[9] = spread / w, disagreement / w, offset / w, patch
@@ -152,6 +161,6 @@ def _blend(
 
 
 @inlined
-def _half_voxel(nz: float, ny: float, nx: float, step: np.ndarray, thick: float) -> float:
+def _half_voxel(nz: float, ny: float, nx: float, step: np.ndarray) -> float:
     """Half a voxel's thickness along a normal, in cells."""
-    return thick * np.sqrt((nz / step[0]) ** 2 + (ny / step[1]) ** 2 + (nx / step[2]) ** 2)
+    return 0.5 * np.sqrt((nz / step[0]) ** 2 + (ny / step[1]) ** 2 + (nx / step[2]) ** 2)

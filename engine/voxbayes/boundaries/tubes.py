@@ -10,7 +10,7 @@ _FEWEST_CELLS = 50
 
 
 def shows_tubes(lattice: Lattice) -> bool:
-    """Whether a volume's brightest details curve down in two directions, and not in one or three."""
+    """Whether a volume's brightest details curve down in two directions, not in one or three."""
     if lattice.ndim == 2:
         return False
     strides = np.array(lattice.weight.strides) // lattice.weight.itemsize
