@@ -296,3 +296,12 @@ def test_ybr_becomes_rgb_at_any_depth(dtype, unit, tmp_path):
     ybr = np.full((4, 6, 3), np.array([100, 118, 148]) * unit, dtype)
     volume = load(dicoms.write(dicoms.image(ybr, photometric="YBR_FULL"), tmp_path / "a"))
     np.testing.assert_allclose(volume.colour[0, 0] / unit, (128.04, 89.16, 82.28), atol=0.5)
+
+
+@pytest.mark.parametrize("read", [load, describe])
+def test_a_video_is_named(read, tmp_path):
+    dataset = dicoms.image(SCAN.voxels)
+    dataset.PixelData = encapsulate([b"film"])
+    dataset.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+    with pytest.raises(VoxbayesError, match="MPEG video"):
+        read(dicoms.write(dataset, tmp_path / "a.dcm"))

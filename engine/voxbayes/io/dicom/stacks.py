@@ -11,6 +11,7 @@ from pydicom.uid import SecondaryCaptureImageStorage
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.io.arrays import from_channels, rescaled
+from voxbayes.io.dicom.codecs import decoder_for
 from voxbayes.io.dicom.image import Image
 from voxbayes.io.dicom.pixels import decode, decoded_type, is_colour
 from voxbayes.io.dicom.planes import Plane, axes_of, regions_2d, spread
@@ -51,6 +52,8 @@ def stack_scan(planes: list[Plane]) -> Scan:
     places = _places(planes)
     scan = _pictures(sorted(planes, key=_order)) if len(places) == 1 else _volume(places)
     image = planes[0].image
+    if image.is_compressed:
+        decoder_for(image.syntax)  # so that `describe` refuses a video too
     captured = image.sop_class.startswith(SecondaryCaptureImageStorage) and not image.is_ultrasound
     return without_text(scan) if captured else scan
 
