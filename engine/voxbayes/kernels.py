@@ -9,7 +9,7 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
@@ -29,11 +29,13 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile a serial function that releases the GIL, and keep it on disk."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _QuickCache(function)
     return dispatcher
 
 
 def inlined(function: Function) -> Function:
     """A helper that only kernels can call. It compiles sooner, and costs no call."""
-    return numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function)
+    options: dict[str, Any] = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
+    dispatcher: Any = numba.njit(**options)(function)
+    return dispatcher

@@ -28,5 +28,9 @@ class Reporter:
         self._stage, self._since = stage, now
         if self.progress is not None:
             self.progress(stage, done)
+        self.check()
+
+    def check(self) -> None:
+        """Raise if the job was cancelled. Any thread may call this."""
         if self.cancel is not None and self.cancel.is_set():
             raise CancelledError

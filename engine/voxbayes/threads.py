@@ -39,3 +39,15 @@ def over_slabs(work: Callable[[int, int], Result], length: int, thickness: int =
     thickness = thickness or max(1, -(-length // 32))
     starts = range(0, length, thickness)
     return thread_map(lambda start: work(start, min(start + thickness, length)), starts)
+
+
+def together(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Call both, so that each fills the cores while the other is in a serial stretch.
+
+    `first` runs on this thread. Either may use the thread pool.
+    """
+    if thread_count() == 1:
+        return first(), second()
+    with ThreadPoolExecutor(1) as side:
+        other = side.submit(second)
+        return first(), other.result()

@@ -19,10 +19,16 @@ def components(starts: np.ndarray, other: np.ndarray, on: np.ndarray) -> np.ndar
 def label(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`components` for an image whose neighbours share a face, each in the image's shape."""
     padded = np.pad(mask, [(1, 0)] * mask.ndim)
-    other = np.arange(padded.size, dtype=np.int32)[:, None] - np.array(padded.strides, np.int32)
-    found = components(np.arange(padded.size + 1) * mask.ndim, other.ravel(), padded.ravel())
-    root, size = found.reshape(2, *padded.shape)[(slice(None), *[slice(1, None)] * mask.ndim)]
-    return root * mask, size
+    nodes = np.flatnonzero(padded)
+    # Node 0 is off, and stands for every voxel outside the mask.
+    number = np.zeros(padded.size, np.int32)
+    number[nodes] = np.arange(1, len(nodes) + 1)
+    other = number[nodes[:, None] - np.array(padded.strides)].ravel()
+    starts = np.r_[0, np.arange(len(nodes) + 1) * mask.ndim]
+    found = np.zeros((2, *mask.shape), np.int32)
+    pieces = components(starts, other, np.arange(len(nodes) + 1) > 0)[:, 1:]
+    found.reshape(2, -1)[:, np.flatnonzero(mask)] = pieces
+    return found[0], found[1]
 
 
 @kernel

@@ -29,7 +29,7 @@ from voxbayes.boundaries.tubes import shows_tubes
 from voxbayes.errors import VoxbayesError
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress, Reporter
-from voxbayes.threads import thread_map
+from voxbayes.threads import thread_map, together
 from voxbayes.volume import Volume, as_volume
 
 _PILOT_SWEEPS = 6
@@ -77,10 +77,11 @@ def estimate_boundaries(
     _check(volume, samples, seed, sensitivity, parameters)
     report = Reporter(progress, cancel)
     given = {"samples": samples, "seed": seed, "sensitivity": sensitivity}
-    run = {"input": volume.fingerprint(), **given, "parameters": asdict(parameters)}
 
     report("Fitting the speckle", 0.0)
-    voxels, region = np.squeeze(volume.voxels), np.squeeze(scanned_region(volume))
+    region, fingerprint = together(partial(scanned_region, volume), volume.fingerprint)
+    run = {"input": fingerprint, **given, "parameters": asdict(parameters)}
+    voxels, region = np.squeeze(volume.voxels), np.squeeze(region)
     if not region.any():
         raise VoxbayesError("The image holds no scanned voxel.")
     steps = volume.spacing[solid]

@@ -1,6 +1,7 @@
 """From the lattice to one set of sites, each with its evidence of being on a boundary."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from voxbayes.boundaries.pooling import Pooling, pool
 from voxbayes.boundaries.rivals import settle_rivals
 from voxbayes.boundaries.scales import Channel, blend_scales
 from voxbayes.boundaries.sites import NOBODY, OUTSIDE, Sites
-from voxbayes.progress import Progress
-from voxbayes.threads import over_slabs
+from voxbayes.progress import Reporter
+from voxbayes.threads import over_slabs, together
 
 _CLEARANCE_CELLS = 1.5
 
@@ -35,14 +36,13 @@ class Evidence:
     speckle_strengths: tuple[float, ...]
 
 
-def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Progress) -> Evidence:
+def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Reporter) -> Evidence:
     """Measure each channel, pool it along its surfaces, and settle the rivals."""
     channels = blend_scales(lattice, parameters)
     blank = np.where(channels[0].gain > 0, np.int32(NOBODY), np.int32(OUTSIDE))
-    measured = []
-    for channel in channels:
-        report(*(("Measuring ridges", 0.45) if channel.is_ridge else ("Measuring steps", 0.25)))
-        measured.append(_measure(channel, lattice, blank, parameters))
+    report("Measuring", 0.25)
+    jobs = [partial(_measure, channel, lattice, blank, parameters, report) for channel in channels]
+    measured = together(*jobs) if len(jobs) == 2 else [jobs[0]()]
     found, noises, medians = zip(*measured, strict=True)
 
     report("Settling rivals", 0.65)
@@ -58,10 +58,15 @@ def gather_evidence(lattice: Lattice, parameters: BoundaryParameters, report: Pr
 
 
 def _measure(
-    channel: Channel, lattice: Lattice, blank: np.ndarray, parameters: BoundaryParameters
+    channel: Channel,
+    lattice: Lattice,
+    blank: np.ndarray,
+    parameters: BoundaryParameters,
+    report: Reporter,
 ) -> tuple[Sites, Noise, float]:
     response = respond(channel, parameters.ridge_purity)
     noise = fit_noise(response, channel, lattice, parameters)
+    report.check()
     which = int(channel.is_ridge)
     least = parameters.least_strength[which]
 
@@ -72,6 +77,7 @@ def _measure(
         return sites[sites.strength > least].rows
 
     sites = Sites(np.concatenate(over_slabs(sites_in, len(response))))
+    report.check()
     rings = parameters.ridge_rings_cells if which else parameters.step_rings_cells
     rules = _pooling(parameters, parameters.self_reliance[which], signed=not channel.is_ridge)
     sites = pool(sites, sites.owners(blank), rings, rules)

@@ -61,8 +61,8 @@ def resample(
     """Average the voxels of a region, which must not be empty, into cells."""
     ndim = voxels.ndim
     voxels, region = (array.reshape(-1, *array.shape[-2:]) for array in (voxels, region))
-    in_plane = region.any(axis=0)
-    filled = (region.any(axis=(1, 2)), in_plane.any(axis=1), in_plane.any(axis=0))
+    in_plane = region.max(axis=0)
+    filled = (region.max(axis=(1, 2)), in_plane.max(axis=1), in_plane.max(axis=0))
     low, high = np.array([np.flatnonzero(line)[[0, -1]] for line in filled]).T
 
     voxel = float(np.prod(spacing)) ** (1 / ndim)

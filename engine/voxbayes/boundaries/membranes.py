@@ -20,6 +20,7 @@ _LEAST_FACING = 0.4
 _BOW_STEP = 0.06
 """Of its width: a rib is tried bowed by up to two such steps each way."""
 _BOW_COST = 0.2
+_RIDGE_SUPPORT = 0.5
 _CLEAR_CELLS = 3
 _MOST_ENERGY = 2.5
 _STIFF = Pooling(slack=2.0, bend=0.5, own_weight=1.0, self_reliance=np.inf, tilt=1.0)
@@ -61,7 +62,8 @@ def span_holes(
     step, ridge = evidence.noises[0], evidence.noises[-1]
     cells = ends.cells(blank.shape)
     units = np.column_stack([n.channel.gain.ravel()[cells] / n.at(ends) for n in (step, ridge)])
-    units[:, 1] *= ridge is not step
+    # Speckle looks more like a ridge than like a step, so a ridge must be stronger to count.
+    units[:, 1] *= 0 if ridge is step else _RIDGE_SUPPORT
     costs = (
         widest,
         parameters.membrane_cost,
@@ -201,10 +203,12 @@ def _bow(
                 owner = taken[cell_at(taken.shape, z, y, x)]
                 crosses_sheet = owner >= 0 and 1.5 < t * width < width - 1.5
                 blocked += np.inf if owner == OUTSIDE else 4.0 * crosses_sheet
+                # Near the rims the filters only see the sheets again, so the middle counts most.
+                weight = 30 * (t * (1 - t)) ** 2
                 for side in range(-1, 2):
                     sz, sy, sx = z + side * nz, y + side * ny, x + side * nx
-                    step += 0.5 * side * interpolate(step_image, sz, sy, sx)
-                    ridge += (2 - 3 * abs(side)) * interpolate(ridge_image, sz, sy, sx)
+                    step += 0.5 * weight * side * interpolate(step_image, sz, sy, sx)
+                    ridge += weight * (2 - 3 * abs(side)) * interpolate(ridge_image, sz, sy, sx)
             support = max(abs(step) * units[a, 0], ridge * units[a, 1]) / count
             cost = (energy[n] + _BOW_COST * trial**2) / (1 + pull * support**2) + blocked / count
             if cost < least:

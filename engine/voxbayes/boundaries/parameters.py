@@ -79,10 +79,10 @@ class BoundaryParameters:
     ring, which keeps corners and small structures."""
 
     # Rivals
-    step_favour: float = 0.62
+    step_favour: float = 0.72
     """A step and a ridge side by side are equals at this ratio of their contrasts."""
-    rival_reach_cells: float = 2.1
-    """How far a step and a ridge explain each other away."""
+    rival_reach_cells: tuple[float, float] = (2.1, 2.1)
+    """How far a step explains away a ridge, and a ridge a step."""
     echo_reach_cells: float = 2.8
     """How far a step explains away weaker ones of the same sense."""
     wall_cells: float = 4.5
@@ -102,24 +102,24 @@ class BoundaryParameters:
     """The least and greatest multiple of that which may be fitted."""
     speckle_spread: tuple[float, float] = (0.5, 0.48)
     """Its deviation, as a share of the median."""
-    threshold: float = 1.86
+    threshold: float = 1.89
     """The evidence at which both classes are equally likely, at the default sensitivity."""
     prominence: float = 0.135
     """The threshold rises with this power of the fitted evidence of boundaries."""
-    log_odds_slope: float = 1.9
+    log_odds_slope: float = 1.3
     """The log likelihood ratio for each unit of evidence above the threshold."""
-    normal_error: tuple[float, float, float] = (1.85, 25.0, 0.25)
+    normal_error: tuple[float, float, float] = (1.85, 27.5, 0.25)
     """A measured normal's deviation in degrees is the first number, plus the second over
     (1 + evidence), plus the third times the mean angle to its neighbours."""
-    misplaced_share: float = 0.2
+    misplaced_share: float = 0.18
     """The chance that a faint surface lies more than a speckle from its site."""
-    placed_evidence: float = 1.3
+    placed_evidence: float = 1.1
     """The evidence that halves that chance."""
 
     # The pair prior, Eq. 5
     pair_slack_cells: float = 0.6
     """How far off a patch's sphere the other of a pair may lie."""
-    rim_cost: float = 0.34
+    rim_cost: float = 1.05
     """Energy of a pair with one site on."""
     bond: float = 0.1
     """Energy won by a pair with both on."""
@@ -127,19 +127,19 @@ class BoundaryParameters:
     """Weight of the pull between their normals."""
 
     # The global prior, Eq. 6
-    area_cost: float = 22.0
+    area_cost: float = 19.6
     """A_L1, with L the width of the sheet."""
-    area_offset_cells: float = 2.5
+    area_offset_cells: float = 1.4
     """C_L."""
     weight_cost: float = 0.4
     """A_W1."""
-    gap_pull: float = 9.5
+    gap_pull: float = 6.7
     """1 / A_W2."""
-    widest_gap_cells: float = 11.0
+    widest_gap_cells: float = 12.5
     """No wider hole is spanned; 0 closes no gaps."""
     membrane_cost: float = 0.18
     """The least energy of a membrane that no filter supports."""
-    membrane_stretch: float = 0.063
+    membrane_stretch: float = 0.038
     """Its energy for each cell of its width."""
     membrane_bend: float = 0.24
     """For each squared radian of even bending."""
@@ -147,7 +147,7 @@ class BoundaryParameters:
     """For each squared radian of an S-bend."""
     membrane_shear: float = 0.95
     """For each unit of 1 - cos(angle) by which a rim faces away from the other."""
-    membrane_pull: float = 0.6
+    membrane_pull: float = 0.89
     """How far the wide filters' strength along it lowers its energy."""
 
     # The sampler
@@ -173,38 +173,47 @@ class BoundaryParameters:
 
 _FLAT: dict[str, Any] = {
     "ndim": 2,
-    "cell_speckles": 1.23,
-    "scales_cells": (0.76, 1.2, 2.05, 6.7),
-    "step_blend": (0.4, 0.65, 1.0, 2.0),
-    "ridge_blend": (0.2, 1.0, 0.47, 0.12),
-    "detail_range": (2.0, 3.4),
-    "noise_window_cells": 13.3,
-    "anatomy_discount": (0.9, 0.93),
+    "cell_speckles": 1.47,
+    "scales_cells": (0.76, 1.2, 2.05, 6.9),
+    "step_blend": (0.4, 0.7, 1.0, 0.96),
+    "ridge_blend": (0.2, 1.0, 0.55, 0.12),
+    "detail_range": (2.45, 3.4),
+    "ridge_purity": (0.9, 0.66),
+    "noise_window_cells": 16.2,
+    "noise_evenness": 0.1,
+    "noise_direction": 0.97,
+    "anatomy_discount": (0.87, 0.93),
     "anatomy_locality": 0.1,
-    "step_rings_cells": (1.3, 5.8, 9.4),
+    "least_strength": (1.2, 1.5),
+    "step_rings_cells": (1.3, 4.75, 9.9),
     "ridge_rings_cells": (1.3, 2.9),
-    "joint_rings_cells": (1.5, 3.4),
+    "joint_rings_cells": (1.5, 4.0),
+    "joint_share": 0.62,
     "pooling_slack_cells": 2.5,
-    "pooling_tilt": 0.5,
-    "self_reliance": (2.5, 15.0, 18.0),
-    "step_favour": 1.15,
-    "rival_reach_cells": 1.6,
-    "echo_reach_cells": 15.0,
-    "wall_cells": 6.6,
+    "pooling_bend": 0.66,
+    "pooling_tilt": 0.55,
+    "self_reliance": (2.7, 15.0, 14.2),
+    "step_favour": 1.07,
+    "rival_reach_cells": (2.3, 1.5),
+    "echo_reach_cells": 11.0,
+    "wall_cells": 6.2,
+    "wall_size_cells": 140.0,
     "wall_brightness": 0.26,
-    "wall_symmetry": (0.23, 0.66),
-    "speckle_strength": (0.42, 2.7),
+    "wall_symmetry": (0.23, 0.49),
+    "speckle_strength": (0.42, 2.5),
     "speckle_spread": (0.45, 0.49),
-    "threshold": 1.16,
-    "log_odds_slope": 1.2,
+    "threshold": 1.27,
+    "log_odds_slope": 0.84,
     "normal_error": (4.0, 30.0, 0.25),
     "misplaced_share": 0.54,
     "placed_evidence": 3.6,
     "pair_slack_cells": 1.1,
-    "rim_cost": 0.8,
+    "rim_cost": 0.96,
     "bond": 0.4,
-    "area_cost": 13.5,
+    "area_cost": 18.2,
     "area_offset_cells": 5.0,
+    "gap_pull": 9.5,
     "widest_gap_cells": 40.0,
-    "membrane_stretch": 0.024,
+    "membrane_stretch": 0.049,
+    "membrane_pull": 0.82,
 }

@@ -51,7 +51,7 @@ def pool(sites: Sites, owner: np.ndarray, radii: Iterable[float], pooling: Pooli
 def _pool(
     rows: np.ndarray,
     owner: np.ndarray,
-    radius: float,
+    radius: np.float32,
     rules: np.ndarray,
     out: np.ndarray,
     start: int,

@@ -9,7 +9,7 @@ from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.region import grown
 from voxbayes.boundaries.sites import OUTSIDE, Sites, cell_at
 from voxbayes.kernels import kernel
-from voxbayes.threads import over_slabs
+from voxbayes.threads import over_slabs, thread_map
 
 _SITES_PER_TASK = 16_384
 _PARALLEL = 0.53
@@ -29,13 +29,13 @@ def settle_rivals(
 
     `grey` is the ridge channel's image, or None where there are only steps.
     """
-    step_owner, far = steps.owners(blank), parameters.echo_reach_cells
+    step_owner, ridge_owner = thread_map(lambda sites: sites.owners(blank), (steps, ridges))
+    far, (reach, ridge_reach) = parameters.echo_reach_cells, parameters.rival_reach_cells
     echo = strongest_rival(steps, steps, step_owner, (-far, far), signed=True, apart=1)[0]
     kept = echo < steps.contrast
     if grey is None:
         return steps[kept]
 
-    ridge_owner, reach = ridges.owners(blank), parameters.rival_reach_cells
     ratio, width = _walls(steps, step_owner, ridges, ridge_owner, grey, parameters)
     # The stronger flank speaks for a wall, from nearer its middle the more alike the two are.
     kept &= (ratio <= 1) | (ratio * parameters.wall_symmetry[0] > 1)
@@ -46,7 +46,7 @@ def settle_rivals(
     steps = steps[kept]
 
     # A ridge has a step on each flank, and a step has a faint ridge on its bright side.
-    over_step = strongest_rival(steps, ridges, ridge_owner, (-1, reach))[0]
+    over_step = strongest_rival(steps, ridges, ridge_owner, (-1, ridge_reach))[0]
     over_ridge = strongest_rival(ridges, steps, steps.owners(blank), (-reach, reach))[0]
     return steps[over_step < steps.contrast] + ridges[over_ridge < ridges.contrast]
 

@@ -117,7 +117,7 @@ def _sweep(
     one, half, count = np.float32(1), np.float32(0.5), 0
     for s in range(len(log_odds)):
         mz, my, mx = measured[s, 0], measured[s, 1], measured[s, 2]
-        odds, total, sheet = log_odds[s], precision[s], np.int32(0)
+        odds, total, sheet = log_odds[s], precision[s], 0
         vz = vy = vx = strain = np.float32(0)
         for pair in range(np.uint64(starts[s]), np.uint64(starts[s + 1])):
             o = np.uint32(other[pair])

@@ -66,7 +66,9 @@ class Sites:
     def strongest_in_each_cell(self, shape: tuple[int, ...]) -> np.ndarray:
         """Their rows, in the order of the cells."""
         cells = self.cells(shape)
-        order = np.lexsort((-self.strength, cells))
+        # One key sorts by cell, then by falling strength: positive floats order as their bits do.
+        bits = np.maximum(self.strength, 0).view(np.int32)
+        order = np.argsort((cells << 32) - bits, kind="stable")
         return order[np.diff(cells[order], prepend=-1) > 0]
 
     def owners(self, blank: np.ndarray) -> np.ndarray:
@@ -84,7 +86,7 @@ def cell_at(shape: tuple[int, ...], z: float, y: float, x: float) -> tuple[int, 
 
 
 @inlined
-def misfit(rows: np.ndarray, a: int, b: int) -> tuple[float, float]:
+def misfit(rows: np.ndarray, a: int, b: int | np.uint32) -> tuple[float, float]:
     """How far patch `b` is off the sphere through patch `a`, and the cosine of their normals.
 
     The chord between two patches of one sphere is at right angles to their mean normal.
@@ -100,7 +102,7 @@ def misfit(rows: np.ndarray, a: int, b: int) -> tuple[float, float]:
 
 
 @inlined
-def agreement(gap: float, bend: float) -> float:
+def agreement(gap: float, bend: float) -> np.float32:
     """1 for patches that continue each other, 0 once either misfit reaches 1."""
     one, zero = np.float32(1), np.float32(0)
     return max(one - gap * gap, zero) * max(one - bend * bend, zero)

@@ -15,8 +15,10 @@ _LEVELLED = 0.85
 """The growth of roughness, as a power of the lag, at which a speckle is taken to end."""
 _WHITE_SPECKLE = 0.9
 _EXPONENTS = (0.1, 6.0)
+_DOUBTFUL_EXPONENTS = (0.12, 0.25)
+_MOST_TRUST = 0.4
 _MID_GREY = 0.45
-_LEVELLING = 0.6
+_LEVELLING = 0.62
 """Of the levelling power. The full one lets bright speckle pass for ridges."""
 _LEAST_ROUGHNESS = 0.04
 """What an image with no speckle is taken to have."""
@@ -98,7 +100,7 @@ def fit_speckle(voxels: np.ndarray, region: np.ndarray, size: np.ndarray | None 
     apart = np.hstack([probes.triples(a, max(1, round(2 * n))) for a, n in enumerate(size)])
     if not _is_speckled(apart):
         return Speckle(size, straight, _LEAST_ROUGHNESS)
-    curve = _level_curve(straight, apart)
+    curve = _level_curve(straight, apart, solid=voxels.ndim == 3)
     rough = float(np.median(_roughness(curve(apart)))) + 1e-4
     return Speckle(size, curve, rough)
 
@@ -110,7 +112,8 @@ def _roughness(triples: np.ndarray) -> np.ndarray:
 
 def _is_speckled(triples: np.ndarray) -> bool:
     """False for a drawing, a mask or a zeroed background, which are flat nearly everywhere."""
-    return triples.shape[1] >= _FEWEST_PROBES and np.mean(_roughness(1.0 * triples) > 0) > 0.6
+    enough = triples.shape[1] >= _FEWEST_PROBES
+    return bool(enough and np.mean(_roughness(1.0 * triples) > 0) > 0.6)
 
 
 def _straight_curve(values: np.ndarray, brightest: float) -> GreyCurve:
@@ -137,12 +140,10 @@ def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
     return float(np.interp(-_LEVELLED, -np.minimum.accumulate(growth[peak:]), at[peak:]))
 
 
-def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
+def _level_curve(straight: GreyCurve, triples: np.ndarray, solid: bool) -> GreyCurve:
     """Undo the scanner's gamma: find the power under which bright and dark are equally rough."""
     shares = straight(triples[:, :: max(1, triples.shape[1] // _PROBES)])
-    # The toe keeps a low power from stretching the last few levels above black.
-    toe = 0.15 * float(np.median(shares)) + 0.01
-    logs = np.log(shares + np.float32(toe))
+    logs = np.log(shares + np.float32(0.01))
     low, high = np.log(_EXPONENTS)
     for _ in range(10):
         middle = (low + high) / 2
@@ -150,8 +151,12 @@ def _level_curve(straight: GreyCurve, triples: np.ndarray) -> GreyCurve:
         level, rough = grey.sum(axis=0), np.sqrt(_roughness(grey))
         brighter_is_rougher = np.mean((level - level.mean()) * rough) > 0
         low, high = (low, middle) if brighter_is_rougher else (middle, high)
-    # Where bright tissue is rough with anatomy, that goes too far and crushes the highlights.
-    median, top = np.quantile(logs, [0.5, 0.995])
-    mid_grey = min(np.log(_MID_GREY) / min(median - top, -1e-6), 1.0)
-    exponent = max(np.exp(middle) * _LEVELLING, mid_grey)
-    return GreyCurve(straight.low, straight.high, toe, float(exponent))
+    levelling = float(np.exp(middle))
+    # Where bright tissue is rough with anatomy, no power levels it, and a low one would crush
+    # the highlights. The power that makes the median a mid grey undoes a gamma just as well.
+    median, top = np.quantile(shares, [0.5, 0.995])
+    toe = 0.15 * float(median) + 0.01  # or a low power stretches the last levels above black
+    mid_grey = np.clip(np.log(_MID_GREY) / min(np.log((median + toe) / (top + toe)), -1e-6), 0.5, 1)
+    trust = np.interp(levelling, _DOUBTFUL_EXPONENTS, [0, _MOST_TRUST]) if solid else 0
+    exponent = float(max(_LEVELLING * levelling, (1 - trust) * mid_grey))
+    return GreyCurve(straight.low, straight.high, toe * float(1 - trust / _MOST_TRUST), exponent)

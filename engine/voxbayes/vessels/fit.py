@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from voxbayes.errors import VoxbayesError
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress, Reporter
+from voxbayes.threads import together
 from voxbayes.vessels.blocks import fit_blocks
 from voxbayes.vessels.features import as_features, busy_blocks, reconstruct
 from voxbayes.vessels.graph import in_world, lumen
@@ -22,7 +23,6 @@ from voxbayes.vessels.ridges import Beads, clear_of_clutter, find_beads, thin_ou
 from voxbayes.vessels.scales import scale_space
 from voxbayes.vessels.search import prepare
 from voxbayes.vessels.sheets import in_sheets
-from voxbayes.vessels.together import together
 from voxbayes.vessels.tracing import trace
 from voxbayes.volume import Volume, as_volume
 

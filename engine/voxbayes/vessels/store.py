@@ -12,11 +12,11 @@ from voxbayes.errors import VoxbayesError
 from voxbayes.io.nrrd import read_nrrd, write_nrrd
 from voxbayes.io.output import AnyPath, staged_folder
 from voxbayes.io.run_record import read_run, write_run
+from voxbayes.threads import together
 from voxbayes.vessels.centerlines import stacked, write_swc, write_vtp
 from voxbayes.vessels.result import Branch, Features, Vessels
 from voxbayes.vessels.surface import write_stl
 from voxbayes.vessels.tables import branch_table, feature_table, write_csv
-from voxbayes.vessels.together import together
 from voxbayes.volume import Grid
 
 __all__ = ["branch_table", "feature_table", "load_vessels", "save_vessels"]
