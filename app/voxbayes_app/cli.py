@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from voxbayes import __version__
+from voxbayes.compilation import on_compilation
 from voxbayes.errors import VoxbayesError
 from voxbayes_app import terminal
 from voxbayes_app.jobs import BoundariesJob, Input, Job, RenderJob, VesselsJob, absolute
@@ -189,8 +190,6 @@ _BATCH_JOBS: dict[str, Callable[..., None]] = {
 
 def _run(job: Job, scan: Input, target: Path, running: Running) -> None:
     with terminal.progress_bar() as progress:
-        from voxbayes_app.compilation import on_compilation
-
         on_compilation(terminal.announce_compilation)
         outcome = job.run(scan, target, running.overwrite, progress)
     if outcome.sentence:

@@ -6,11 +6,13 @@ The engine is imported inside the methods, so that `voxbayes --help` does not wa
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from voxbayes.memory import require_memory
 from voxbayes.progress import Progress
+from voxbayes.threads import together
 from voxbayes_app.options import Drawing, Estimating, Fitting, Reading
 
 if TYPE_CHECKING:
@@ -99,11 +101,12 @@ class BoundariesJob:
         return memory_needed(shape)
 
     def run(self, scan: Input, target: Path, overwrite: bool, progress: Progress | None) -> Outcome:
+        inputs = [scan.source]
+        _refuse_before_reading(self, scan, target, overwrite, inputs)
+        _read_while_importing(scan, "voxbayes.boundaries.estimate")
         from voxbayes.boundaries import estimate_boundaries
         from voxbayes.boundaries.store import save_boundaries
 
-        inputs = [scan.source]
-        _refuse_before_reading(self, scan, target, overwrite, inputs)
         result = estimate_boundaries(scan.volume, progress=progress, **self.estimating.keywords())
         _report_writing(progress)
         save_boundaries(result, target, overwrite=overwrite, inputs=inputs)
@@ -132,12 +135,13 @@ class VesselsJob:
         return memory_needed(shape)
 
     def run(self, scan: Input, target: Path, overwrite: bool, progress: Progress | None) -> Outcome:
-        from voxbayes.vessels import fit_vessels
-        from voxbayes.vessels.store import save_vessels
-
         mask = self._mask(scan)
         inputs = [scan.source, *([mask.source] if mask else [])]
         _refuse_before_reading(self, scan, target, overwrite, inputs)
+        _read_while_importing(scan, "voxbayes.vessels.fit")
+        from voxbayes.vessels import fit_vessels
+        from voxbayes.vessels.store import save_vessels
+
         result = fit_vessels(
             scan.volume,
             polarity=self.fitting.polarity,
@@ -222,6 +226,10 @@ def _refuse_before_reading(
 
     check_target(target, overwrite=overwrite, inputs=inputs, folder=True)
     require_memory(job.memory_needed(scan.shape), f"Finding the {job.name} in this scan")
+
+
+def _read_while_importing(scan: Input, engine: str) -> None:
+    together(lambda: import_module(engine), lambda: scan.volume)
 
 
 def _at_block_size(result: "Vessels", wanted: float) -> "Vessels":

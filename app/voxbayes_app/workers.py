@@ -99,7 +99,7 @@ def _in_child(
     """The only progress that it reports is that it has to compile."""
     os.environ["NUMBA_NUM_THREADS"] = str(threads)
     try:
-        from voxbayes_app.compilation import on_compilation
+        from voxbayes.compilation import on_compilation
 
         on_compilation(partial(progress, "Compiling", 0.0))
         return call()

@@ -7,6 +7,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from voxbayes import compilation
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {
@@ -23,8 +25,12 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
+        compiled = None
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
+        if compiled is None:
+            compilation.announce()
+        return compiled
 
 
 def kernel(function: Function) -> Function:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from voxbayes_app.compilation import on_compilation
+from voxbayes.compilation import on_compilation
 
 pty = pytest.importorskip("pty")
 resource = pytest.importorskip("resource")

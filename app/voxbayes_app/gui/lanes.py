@@ -17,7 +17,7 @@ _compiled_at = 0.0
 @cache
 def watch_compiler() -> None:
     """Imports Numba, so it is for work that is about to do that anyway."""
-    from voxbayes_app.compilation import on_compilation
+    from voxbayes.compilation import on_compilation
 
     def note() -> None:
         global _compiled_at

@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from voxbayes.boundaries.components import components
 from voxbayes.boundaries.evidence import Evidence, gather_evidence
+from voxbayes.boundaries.footprint import memory_needed
 from voxbayes.boundaries.gaps import NEVER, Gaps, add_membranes, weigh_gaps
-from voxbayes.boundaries.lattice import Lattice, most_cells, resample
+from voxbayes.boundaries.lattice import Lattice, resample
 from voxbayes.boundaries.membranes import span_holes
 from voxbayes.boundaries.model import Classes, build_field, fit_classes, well_placed
 from voxbayes.boundaries.pairs import find_pairs
@@ -36,12 +37,6 @@ _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
 _PREVIEW_SWEEPS = (2, 50, 400)
-
-
-def memory_needed(shape: tuple[int, ...]) -> int:
-    """About the most bytes that estimating takes, beyond the image itself."""
-    voxels = math.prod(shape)
-    return int(3 * voxels + 110 * most_cells(voxels))
 
 
 def estimate_boundaries(
@@ -167,10 +162,12 @@ def _build_model(
     membranes = span_holes(measured, pairs, sure, evidence, parameters)
     sites, rows = add_membranes(measured, membranes, evidence.blank)
     pairs = find_pairs(sites, evidence.blank, parameters.pair_slack_cells)
-    field = build_field(sites, pairs, classes, parameters)
+    field, placed = together(
+        partial(build_field, sites, pairs, classes, parameters),
+        partial(well_placed, sites, pairs, parameters),
+    )
     field.log_odds[len(measured) :] = NEVER
-    gaps = weigh_gaps(membranes, rows, pairs, seed, parameters)
-    return _Model(sites, field, gaps, well_placed(sites, pairs, parameters))
+    return _Model(sites, field, weigh_gaps(membranes, rows, pairs, seed, parameters), placed)
 
 
 def _sample(

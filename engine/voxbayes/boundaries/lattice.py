@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxbayes.boundaries.filters import Taps, filter_plane, filter_stack
+from voxbayes.boundaries.footprint import most_cells
 from voxbayes.boundaries.region import shrunk
 from voxbayes.boundaries.speckle import Speckle
 from voxbayes.threads import over_slabs
@@ -18,12 +19,6 @@ FINEST_SIGMA = (_RESAMPLING_SIGMA**2 + 1 / 3) ** 0.5
 """The blur of resampling and of the derivative stencil together, in cells."""
 _MARGIN = 2
 """Empty cells around the region, so that stencils never leave the lattice."""
-_FINEST_CELL_VOXELS = 0.8
-
-
-def most_cells(voxels: int) -> float:
-    """Large volumes get larger cells, which bounds time and memory."""
-    return max(min(voxels / _FINEST_CELL_VOXELS**3, 4e6), voxels / 5.5)
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,7 @@ def build_field(
     log_odds = parameters.log_odds_slope * (evidence - classes.threshold)
     # Where a neighbour has no site, it is always off: a free rim.
     support = pairs.total(pairs.fit)
-    log_odds -= parameters.rim_cost * np.maximum(_NEIGHBOURS[ndim] * pairs.seen - support, 0)
+    log_odds -= parameters.blank_rim_cost * np.maximum(_NEIGHBOURS[ndim] * pairs.seen - support, 0)
 
     squared_angle = 2 * (1 - np.minimum(np.abs(pairs.cosine), 1))
     least, noisy, bent = parameters.normal_error

@@ -37,7 +37,8 @@ class Pairs:
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Sum one value for each pair over each site's pairs."""
-        return np.bincount(self.site, values, len(self.seen))
+        sums = np.add.reduceat(np.r_[values, 0], self.starts[:-1]) if len(self.seen) else self.seen
+        return np.where(np.diff(self.starts) > 0, sums, 0)
 
 
 def find_pairs(sites: Sites, blank: np.ndarray, slack: float) -> Pairs:

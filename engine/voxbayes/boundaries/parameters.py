@@ -106,7 +106,7 @@ class BoundaryParameters:
     """The evidence at which both classes are equally likely, at the default sensitivity."""
     prominence: float = 0.135
     """The threshold rises with this power of the fitted evidence of boundaries."""
-    log_odds_slope: float = 1.3
+    log_odds_slope: float = 1.55
     """The log likelihood ratio for each unit of evidence above the threshold."""
     normal_error: tuple[float, float, float] = (1.85, 27.5, 0.25)
     """A measured normal's deviation in degrees is the first number, plus the second over
@@ -119,9 +119,11 @@ class BoundaryParameters:
     # The pair prior, Eq. 5
     pair_slack_cells: float = 0.6
     """How far off a patch's sphere the other of a pair may lie."""
-    rim_cost: float = 1.05
+    rim_cost: float = 0.33
     """Energy of a pair with one site on."""
-    bond: float = 0.1
+    blank_rim_cost: float = 1.05
+    """The same where the other cell has too little evidence to be a site at all."""
+    bond: float = 0.17
     """Energy won by a pair with both on."""
     smoothness: float = 3.5
     """Weight of the pull between their normals."""
@@ -153,7 +155,7 @@ class BoundaryParameters:
     # The sampler
     chains: int = 4
     """Markov chains, which share the samples."""
-    burn_in: int = 12
+    burn_in: int = 25
     """Sweeps that each chain makes before its first sample."""
 
     def __post_init__(self) -> None:
@@ -209,6 +211,7 @@ _FLAT: dict[str, Any] = {
     "placed_evidence": 3.6,
     "pair_slack_cells": 1.1,
     "rim_cost": 0.96,
+    "blank_rim_cost": 0.96,
     "bond": 0.4,
     "area_cost": 18.2,
     "area_offset_cells": 5.0,

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from voxbayes.threads import thread_map
+
 _PROBES = 24_000
 _FEWEST_PROBES = 200
 _LEVELS = 16_384
@@ -96,7 +98,9 @@ def fit_speckle(voxels: np.ndarray, region: np.ndarray, size: np.ndarray | None 
     probes = _Probes(voxels, region)
     straight = _straight_curve(probes.values, float(voxels.max()))
     if size is None:
-        size = np.array([_length(probes, straight, a, n) for a, n in enumerate(voxels.shape)])
+        size = np.array(
+            thread_map(lambda a: _length(probes, straight, a, voxels.shape[a]), range(voxels.ndim))
+        )
     apart = np.hstack([probes.triples(a, max(1, round(2 * n))) for a, n in enumerate(size)])
     if not _is_speckled(apart):
         return Speckle(size, straight, _LEAST_ROUGHNESS)

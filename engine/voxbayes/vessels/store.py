@@ -29,19 +29,16 @@ def save_vessels(
 ) -> None:
     """Write every file of a result, or none. Nothing in `inputs` is ever replaced."""
     with staged_folder(folder, overwrite=overwrite, inputs=inputs) as new:
-        together(lambda: _write_lists(new, result), lambda: _write_shapes(new, result))
+        together(
+            lambda: _write_all_but_the_surface(new, result),
+            lambda: write_stl(new / "surface.stl", result),
+        )
         write_run(
             new, _JOB, {**result.run, "polarity": result.polarity, "grid": asdict(result.grid)}
         )
 
 
-def _write_shapes(folder: Path, result: Vessels) -> None:
-    write_nrrd(folder / "reconstruction.nrrd", result.reconstruction, result.grid)
-    write_nrrd(folder / "mask.nrrd", result.mask.view(np.uint8), result.grid)
-    write_stl(folder / "surface.stl", result)
-
-
-def _write_lists(folder: Path, result: Vessels) -> None:
+def _write_all_but_the_surface(folder: Path, result: Vessels) -> None:
     branches = branch_table(result)
     write_csv(folder / "branches.csv", branches)
     write_csv(folder / "features.csv", feature_table(result))
@@ -54,6 +51,8 @@ def _write_lists(folder: Path, result: Vessels) -> None:
         **{f"feature_{name}": values for name, values in vars(result.features).items()},
     }
     np.savez(folder / _MODEL, **arrays)
+    write_nrrd(folder / "reconstruction.nrrd", result.reconstruction, result.grid)
+    write_nrrd(folder / "mask.nrrd", result.mask.view(np.uint8), result.grid)
 
 
 def load_vessels(folder: AnyPath) -> Vessels:
