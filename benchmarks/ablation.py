@@ -1,6 +1,7 @@
 """Switch off each part of the boundary model in turn, and print the table of docs/boundaries.md."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from voxbayes.samples.probe import Probe
 
 SEEDS = (101, 102, 103)
 TOLERANCE_VOXELS = 2
+SENSITIVITIES = (0.4, 0.5, 0.6, 0.7, 0.8)
 VARIANTS: dict[str, dict[str, Any]] = {
     "The whole model": {},
     "No pair prior": {"rim_cost": 0, "blank_rim_cost": 0, "bond": 0, "smoothness": 0},
@@ -71,13 +73,21 @@ def main() -> None:
     blanks = [plain_speckle(seed=seed) for seed in SEEDS]
     columns = {"Recall": ".3f", "Precision": ".3f", "F": ".3f"}
     columns |= {"Normal error (°)": ".1f", "Calibration error": ".3f"}
-    table: dict[str, dict[str, str]] = {name: {} for name in (*columns, "False voxels")}
+    table: dict[str, dict[str, str]] = {
+        name: {} for name in ("Sensitivity", *columns, "False voxels")
+    }
     for variant, changes in VARIANTS.items():
-        parameters = BoundaryParameters(**changes)
-        rows = [scores(s, estimate_boundaries(s.volume, parameters=parameters)) for s in samples]
-        for (name, style), value in zip(columns.items(), np.mean(rows, axis=0), strict=True):
+        estimate = partial(estimate_boundaries, parameters=BoundaryParameters(**changes))
+        # Dropping a term also moves the threshold, so each variant gets its best sensitivity.
+        trials = {
+            level: np.mean([scores(s, estimate(s.volume, sensitivity=level)) for s in samples], 0)
+            for level in SENSITIVITIES
+        }
+        best = max(trials, key=lambda level: trials[level][2])
+        table["Sensitivity"][variant] = str(best)
+        for (name, style), value in zip(columns.items(), trials[best], strict=True):
             table[name][variant] = format(value, style)
-        means = [estimate_boundaries(s.volume, parameters=parameters).site_mean for s in blanks]
+        means = [estimate(s.volume, sensitivity=best).site_mean for s in blanks]
         false = sum(np.sum(mean >= 0.5) for mean in means) / sum(s.fan.sum() for s in blanks)
         table["False voxels"][variant] = f"{false:.4%}"
     print(markdown("Ablation", table))
