@@ -103,6 +103,10 @@ def test_plain_speckle_and_the_edge_of_its_fan_give_no_surface(seed):
     assert np.sum(estimate_boundaries(sample.volume).site_mean >= 0.5) < 1e-4 * sample.fan.sum()
 
 
+def test_an_even_slope_is_no_boundary():
+    assert not len(estimate_boundaries(index_from((30, 40, 50), 0) @ [0.2, 0.1, 1]).sites)
+
+
 def shell_with_hole(hole_radius):
     """A bright shell of radius 20, and the voxels where its missing cap would be."""
     offset = index_from((58, 60, 62), (29, 30, 31))

@@ -125,7 +125,8 @@ def _find_peaks(response: np.ndarray, floor: float, rows: np.ndarray, start: int
                 rows[count, 2], rows[count, 3] = i + top * nx, nz
                 rows[count, 4], rows[count, 5] = ny, nx
                 rows[count, 6], rows[count, 7] = here + 0.25 * top * (ahead - behind), 1
-                count += max(ahead, behind) < here
+                # An even slope has no peak, whatever rounding makes of it.
+                count += max(ahead, behind) < here and ahead + behind < 1.994 * here
     return count
 
 

@@ -7,6 +7,8 @@ from voxbayes.boundaries.lattice import Lattice
 _SURVEYED_CELLS = 300_000
 _BRIGHTEST_SHARE = 0.002
 _FEWEST_CELLS = 50
+_ABOVE_SPECKLE = 1.45
+"""In roughnesses. Long speckles look like tubes too, but stand out less."""
 
 
 def shows_tubes(lattice: Lattice) -> bool:
@@ -27,6 +29,8 @@ def shows_tubes(lattice: Lattice) -> bool:
     if len(surveyed) <= count:
         return False
     standing_out = grey(surveyed) - sum(grey(surveyed + offset) for offset in around) / 6
+    if np.quantile(standing_out, 0.999) < _ABOVE_SPECKLE * lattice.speckle.roughness:
+        return False
     top = surveyed[np.argpartition(standing_out, -count)[-count:], None, None]
 
     def both_ways(offsets: np.ndarray) -> np.ndarray:
