@@ -74,12 +74,12 @@ class BoundaryParameters:
     """The greatest 1 - cos(angle) between pooled normals."""
     pooling_tilt: float = 1.3
     """How far the neighbours' positions, and not only their normals, turn a normal."""
-    self_reliance: tuple[float, float, float] = (3.55, 6.0, 10.4)
+    self_reliance: tuple[float, float, float] = (2.9, 4.8, 6.5)
     """The step strength, ridge strength and evidence at which a site counts as much as its whole
     ring, which keeps corners and small structures."""
 
     # Rivals
-    step_favour: float = 0.72
+    step_favour: float = 0.8
     """A step and a ridge side by side are equals at this ratio of their contrasts."""
     rival_reach_cells: tuple[float, float] = (2.1, 2.1)
     """How far a step explains away a ridge, and a ridge a step."""
@@ -102,18 +102,18 @@ class BoundaryParameters:
     """The least and greatest multiple of that which may be fitted."""
     speckle_spread: tuple[float, float] = (0.5, 0.48)
     """Its deviation, as a share of the median."""
-    threshold: float = 1.89
+    threshold: float = 2.0
     """The evidence at which both classes are equally likely, at the default sensitivity."""
     prominence: float = 0.135
     """The threshold rises with this power of the fitted evidence of boundaries."""
     log_odds_slope: float = 1.55
     """The log likelihood ratio for each unit of evidence above the threshold."""
-    normal_error: tuple[float, float, float] = (1.85, 27.5, 0.25)
+    normal_error: tuple[float, float, float] = (2.2, 28.5, 0.25)
     """A measured normal's deviation in degrees is the first number, plus the second over
     (1 + evidence), plus the third times the mean angle to its neighbours."""
-    misplaced_share: float = 0.18
+    misplaced_share: float = 0.22
     """The chance that a faint surface lies more than a speckle from its site."""
-    placed_evidence: float = 1.1
+    placed_evidence: float = 1.6
     """The evidence that halves that chance."""
 
     # The pair prior, Eq. 5
