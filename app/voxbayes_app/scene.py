@@ -4,7 +4,9 @@ Points and directions are LPS, and lengths are in the scan's unit. This module i
 heavy, so the command line can take its choices from here.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 from math import isfinite
 from typing import Any, Literal, get_args
 
@@ -89,6 +91,11 @@ def _check_range(name: str, value: float, low: float, high: float) -> None:
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise VoxbayesError(f"The {name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def _check_finite(name: str, *numbers: float) -> None:
+    if not all(map(isfinite, numbers)):
+        raise VoxbayesError(f"The {name} must be finite numbers.")
 
 
 def _check_box(name: str, box: Box | None) -> None:
@@ -265,6 +272,7 @@ class Lasso:
     def __post_init__(self) -> None:
         if len(self.outline) < 3 or not any(self.forward):
             raise VoxbayesError("A lasso needs at least three points and a direction.")
+        _check_finite("lasso's points", *self.forward, *chain(*self.outline))
 
 
 @dataclass(frozen=True)
@@ -288,6 +296,13 @@ class Labels:
     scale_bar: bool = True
     orientation: bool = True
 
+    @classmethod
+    def only(cls, names: Collection[str]) -> "Labels":
+        known = tuple(vars(cls()))
+        for name in names:
+            _check_choice("label", name, known)
+        return cls(*(name in names for name in known))
+
 
 @dataclass(frozen=True)
 class Slices:
@@ -297,6 +312,9 @@ class Slices:
     levels: tuple[float, float] | None = None
     probability: bool = True
     centrelines: bool = True
+
+    def __post_init__(self) -> None:
+        _check_finite("slices' cursor and levels", *self.cursor or (), *self.levels or ())
 
 
 @dataclass(frozen=True)
@@ -341,6 +359,7 @@ class Scene:
     def __post_init__(self) -> None:
         _check_range("number of panes", len(self.panes), 1, MAX_PANES)
         _check_range("number of ruler points", len(self.ruler), 0, 2)
+        _check_finite("ruler's points", *chain(*self.ruler))
         for view in self.panes:
             _check_choice("view", view, get_args(View))
 

@@ -127,6 +127,9 @@ def test_a_flat_image_has_one_slice_and_no_3d_commands(user, ball, tmp_path):
     assert [view.isVisible() for view in user.window.slices.views] == [True, False, False]
     assert user.colour_at((56, 40, 0)).max() > 140 > user.colour_at((10, 10, 0)).max()
     assert not user.window.menus.actions["turntable"].isEnabled()
+    user.window.tabs.setCurrentWidget(user.window.look)
+    assert user.window.look.editor.quantity == "probability"
+    assert user.control("look.opacity").isVisible() and not user.control("look.shadows").isVisible()
 
 
 def test_the_layout_and_recent_files_are_remembered(new_user, ball):
@@ -187,3 +190,38 @@ def test_a_turntable_and_a_mesh_are_written(user, ball, tmp_path):
     triangle = np.dtype([("vectors", "<f4", (4, 3)), ("spare", "u2")])
     corners = np.fromfile(tmp_path / "ball.stl", triangle, offset=84)["vectors"][:, 1:]
     assert np.median(np.linalg.norm(corners - ball[1], axis=-1)) == pytest.approx(ball[2], abs=0.7)
+
+
+def test_a_scene_never_keeps_an_export_pane_that_is_gone(user, ball):
+    user.open(ball[0])
+    user.choose("four")
+    user.workspace.set("export.pane", 3)
+    user.choose("trace")
+    assert user.scene.exported().panes == ("mip", "tree")
+
+
+def test_a_mesh_is_of_the_mean_even_while_samples_play(user, ball, tmp_path, monkeypatch):
+    user.open(ball[0])
+    draws = []
+
+    def save(study, scene, path, **options):
+        draws.append(scene.draw)
+
+    monkeypatch.setattr(render, "save_boundary_mesh", save, raising=False)
+    user.choose("play_draws")
+    user.choose("mesh", name_file(tmp_path / "surface.vtp"))
+    user.until(lambda: draws)
+    assert draws == [None]
+
+
+def test_a_new_spacing_keeps_the_scene_file_and_the_kind_of_scan(user, ball, tmp_path):
+    user.open(ball[0])
+    user.window.scan.modalities["angiography"].click()
+    user.window.look.presets.textActivated.emit("Print")
+    assert user.scene.look.bright_only
+    user.choose("save", name_file(tmp_path / "work"))
+    user.rest()
+    user.choose("spacing", press("Apply"))
+    user.rest()
+    assert user.window.scan.modalities["angiography"].isChecked()
+    assert "work.voxscene" in user.window.windowTitle()

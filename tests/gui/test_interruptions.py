@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from concurrent.futures import Future
 from pathlib import Path
 
 import numpy as np
@@ -190,3 +191,30 @@ def test_without_opengl_the_slices_still_work(user, ball, monkeypatch):
     user.open(ball[0], read)
     assert user.sees(user.window.slices.views[0]).max() > 150
     assert not user.window.menus.actions["picture"].isEnabled()
+
+
+def test_no_dialog_asks_about_a_scan_that_is_being_replaced(user, ball):
+    user.open(ball[0])
+    actions = [user.window.menus.actions[name] for name in ("picture", "spacing", "save")]
+    user.window.files.open(str(ball[0]))
+    assert not any(action.isEnabled() for action in actions)
+    user.rest()
+    assert all(action.isEnabled() for action in actions)
+
+
+def test_a_job_cancelled_in_a_side_thread_frees_its_scan(qtbot):
+    lane, scans = Lane(), []
+
+    def work(job):
+        scan, side = np.zeros(9), Future()
+        scans.append(weakref.ref(scan))
+        side.set_exception(voxbayes.CancelledError())
+        return side.result()
+
+    gc.disable()
+    try:
+        lane.start("", work, print)
+        qtbot.waitUntil(lambda: not lane.busy)
+        assert lane.close() and scans[0]() is None
+    finally:
+        gc.enable()

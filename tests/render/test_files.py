@@ -115,6 +115,7 @@ def test_saving_again_drops_only_outdated_results(saved):
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "newer"),
         (lambda text: text.replace('"amber"', '"beige"'), "look.colour_map"),
         (lambda text: text.replace('"opacity": 1.0', '"opacity": NaN'), "opacity must be"),
+        (lambda text: text.replace('"cursor": null', '"cursor": [0, NaN, 0]'), "finite"),
     ],
 )
 def test_a_bad_scene_file_is_refused_by_name(saved, change, message):
@@ -147,7 +148,7 @@ def test_presets_keep_any_name_and_never_replace_a_built_in_one():
     render.save_preset(name, look)
     assert render.presets()[name] == look
     render.delete_preset(name)
-    assert render.presets() == render.BUILT_IN_PRESETS
+    assert tuple(render.presets()) == render.BUILT_IN_PRESETS
     with pytest.raises(VoxbayesError, match="built-in"):
         render.save_preset("glass", look)
 
@@ -300,3 +301,26 @@ def test_the_doctor_passes_a_machine_that_draws():
     checks = {check.name: check for check in render.diagnose()}
     assert all(check.ok for check in checks.values() if check.essential)
     assert checks["Ray caster"].detail == "drew a ball"
+
+
+def test_a_style_keeps_an_angiograms_head_hidden(study):
+    assert not render.presets()["Print"].bright_only
+    assert all(render.presets("angiography")[name].bright_only for name in ("Print", "Glass"))
+
+
+def test_labels_are_chosen_with_no_window(study):
+    def drawn(labels):
+        return render_image(study.volume, view="mip", size=(200, 160), labels=labels)
+
+    rows = np.flatnonzero((drawn(["scale_bar"]) != drawn([])).any(axis=(1, 2)))
+    assert len(rows) and rows.min() > 120
+    assert (drawn(None) != drawn([]))[:30].any()
+    with pytest.raises(VoxbayesError, match="titles, legend"):
+        drawn(["title"])
+
+
+def test_a_run_record_opens_its_result_folder(study, tmp_path):
+    save_boundaries(study.boundaries, tmp_path / "result")
+    scene, opened = render.open_input(tmp_path / "result" / "run.json")
+    assert scene.source.path == str(tmp_path / "result")
+    assert np.array_equal(opened.boundaries.sites, study.boundaries.sites)

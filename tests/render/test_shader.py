@@ -215,3 +215,15 @@ def test_the_shader_is_strict_glsl(macros):
 def test_colour_maps_fall_in_lightness_so_that_they_need_no_colour_vision(name):
     lightness = (colour_table(name) / 255) ** 2.2 @ (0.2126, 0.7152, 0.0722)
     assert (np.diff(lightness[::16]) < 0).all()
+
+
+def test_a_crowd_of_sheets_is_not_all_in_shadow(study):
+    parts = [sphere(study.grid, radius) for radius in (6.0, 8.0, 10.0, 12.0, 14.0)]
+    names = [name for name in vars(parts[0]) if name.startswith("site")]
+    onion = Boundaries(study.grid, *(np.concatenate([getattr(p, n) for p in parts]) for n in names))
+
+    def deepest(result):
+        cast = prepare(Study(boundaries=result), BARE).panes[0].content.cast
+        return int(cast.occluders.blurred[..., 2].max())
+
+    assert deepest(onion) < 1.3 * deepest(parts[-1])

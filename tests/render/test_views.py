@@ -19,6 +19,7 @@ from render.phantoms import (
     looking,
     oblique_grid,
     sphere,
+    voxel_centres,
     with_rods,
 )
 from voxbayes import Grid, Volume
@@ -305,3 +306,14 @@ def test_only_what_a_change_touches_is_packed_again(study):
     clipped = parts(replace(BARE, cuts=Cuts(plane=Plane(tuple(CENTRE), (1, 0, 0)))))
     assert (clipped[0] is packed, clipped[1] is occluders) == (True, False)
     assert histogram(study, "posterior")[-1] == len(study.boundaries.sites)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_layers_of_echoes_are_not_seen_edge_on(mirrored):
+    grid = oblique_grid(mirrored)
+    square = prepare(Study(volume=ball(grid)), Scene(panes=("mip",))).camera
+    heights = (voxel_centres(grid) @ square.up).reshape(grid.shape)
+    layers = Volume(100 + 50 * np.sin(heights), grid, modality="ultrasound")
+    tilted = prepare(Study(volume=layers), Scene(panes=("mip",))).camera
+    assert np.abs(square.forward @ grid.direction).max() == pytest.approx(1)
+    assert np.dot(tilted.forward, square.up) == pytest.approx(-(0.5**0.5), abs=0.03)

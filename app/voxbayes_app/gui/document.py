@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxbayes import io
+from voxbayes.io import run_record
 from voxbayes.io.reading import SAMPLE_PREFIX
 from voxbayes.volume import Grid, Modality
 from voxbayes_app import render
@@ -54,7 +55,10 @@ def is_sample(path: str) -> bool:
 
 
 def display_name(path: str) -> str:
-    return f"Simulated {path.removeprefix(SAMPLE_PREFIX)}" if is_sample(path) else Path(path).name
+    if is_sample(path):
+        return f"Simulated {path.removeprefix(SAMPLE_PREFIX)}"
+    file = Path(path)
+    return file.parent.name if file.name == run_record.FILE_NAME else file.name
 
 
 def read(request: Request) -> tuple[Document, Scene, render.Study]:

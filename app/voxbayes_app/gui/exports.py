@@ -160,15 +160,17 @@ class Exports:
 
     def time_movie(self, fps: int) -> None:
         def save(_: render.Study, *args: Any, **kwargs: Any) -> None:
-            render.apart(render.save_time_movie, studies, *args, fps=fps, **kwargs)
+            render.apart(render.save_time_movie, studies, *args, fps=fps, scene_file=kept, **kwargs)
 
+        kept = self.workspace.document.scene_file if self.workspace.document else None
         options = PictureOptions(self.viewport, "4D Movie", movie=True)
         if options.ask():
             studies = list(self.workspace.computer.frames.studies.values())
             self._file("movie", MOVIES, save, options.scene())
 
     def mesh(self) -> None:
-        self._file("surface", MESHES, render.save_boundary_mesh, self.workspace.scene)
+        scene = replace(self.workspace.scene, draw=None)  # not whichever sample is playing
+        self._file("surface", MESHES, render.save_boundary_mesh, scene)
 
     def results(self, result: Result) -> None:
         """The folder that `voxbayes boundaries` or `voxbayes vessels` writes."""

@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from threading import Event
 from time import monotonic
+from traceback import clear_frames
 from typing import Any
 
 from qtpy.QtCore import QObject, Qt, Signal
@@ -98,10 +99,13 @@ class Lane(QObject):
             return
         try:
             job.post(self._finish, partial(done, work(job)))
-        except CancelledError:
-            job.post(self.cancel)
         except Exception as error:
-            job.post(self._finish, partial(self.failed.emit, job.title, error))
+            # A frame that holds the failed future makes a cycle, which would keep the whole scan.
+            clear_frames(error.__traceback__)
+            if isinstance(error, CancelledError):
+                job.post(self.cancel)
+            else:
+                job.post(self._finish, partial(self.failed.emit, job.title, error))
 
     def _finish(self, outcome: Callable[[], object]) -> None:
         self.job = None

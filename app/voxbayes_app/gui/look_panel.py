@@ -7,6 +7,7 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QColorDialog, QComboBox, QInputDialog
 
+from voxbayes.volume import Modality
 from voxbayes_app import render
 from voxbayes_app.gui.controls import Panel, button, combo_box, side_by_side
 from voxbayes_app.gui.dialogs import confirm
@@ -29,7 +30,7 @@ class LookPanel(Panel):
         with self.section("Opacity", when=lambda: bool(self._edited_views())):
             self._add_transfer_function()
             self.slider("Overall", "look.opacity", (0, 1), "Scales the whole curve, in per cent")
-        with self.section(when=lambda: "boundaries" in workspace.scene.jobs):
+        with self.section(when=lambda: self._is_solid() and "boundaries" in workspace.scene.jobs):
             tip = "Hides surfaces that touch nothing bright, such as the head around an angiogram"
             self.switch("Only the walls of bright structures", "look.bright_only", tip)
         with self.section("Colour", when=lambda: bool(self._edited_views())):
@@ -40,7 +41,7 @@ class LookPanel(Panel):
                 "Colour by", "look.tree_colour", TREE_COLOURS, "What the tubes' colours mean"
             )
             self._add_colour_map("look.tree_map")
-        with self.section("Shading"):
+        with self.section("Shading", when=self._is_solid):
             tip = "How strongly doubt about a normal dulls the shine; 0 ignores the doubt"
             self.slider("Fuzziness", "look.fuzziness", (0, 2.5), tip, shown="{:.2f}")
             tip = "Strength of the soft shadows and ambient occlusion, in per cent"
@@ -49,11 +50,16 @@ class LookPanel(Panel):
             self.slider("Light side", "look.light.azimuth", (-150, 150), tip, shown="{:.0f}°")
             tip = "Degrees from the viewer, upwards"
             self.slider("Light height", "look.light.elevation", (-90, 90), tip, shown="{:.0f}°")
+        with self.section():
             self._add_background()
 
+    def _is_solid(self) -> bool:
+        return self._kind_of_scan()[1] == 3
+
     def _edited_views(self) -> dict[View, str]:
-        """One view for each transfer function that the panes use."""
-        panes = [view for view in self.workspace.scene.panes if view in VIEW_QUANTITY]
+        """One view for each transfer function that the panes use. In 2D, only lines have one."""
+        curved = [v for v, q in VIEW_QUANTITY.items() if self._is_solid() or q == "probability"]
+        panes = [view for view in self.workspace.scene.panes if view in curved]
         first = {VIEW_QUANTITY[view]: view for view in reversed(panes)}
         return {v: QUANTITY_TITLES[VIEW_QUANTITY[v]] for v in panes if v in first.values()}
 
@@ -124,12 +130,16 @@ class LookPanel(Panel):
         )
         save = button("Save…", "Keep this look under a name", self._save_preset)
         self._delete = button("Delete", "Delete this saved preset", self._delete_preset)
-        self._list_presets()
+        self.workspace.watch(self._kind_of_scan, lambda _: self._list_presets())
         self.add("", side_by_side(self.presets, save, self._delete, stretch=0))
         self.workspace.watch(lambda: self.workspace.scene.look, lambda _: self._name_look())
 
+    def _kind_of_scan(self) -> tuple[Modality, int]:
+        document = self.workspace.document
+        return (document.modality, document.file_grid.ndim) if document else ("ultrasound", 3)
+
     def _list_presets(self) -> None:
-        self._looks = render.presets()
+        self._looks = render.presets(*self._kind_of_scan())
         self.presets.clear()
         self.presets.addItems(list(self._looks))
         self._name_look()

@@ -63,6 +63,10 @@ class Menus:
     def _is_open(self) -> bool:
         return self.workspace.study is not None
 
+    def _stays(self) -> bool:
+        """A scan that arrived behind a dialog would get the answers meant for this one."""
+        return self._is_open() and not self.workspace.opening.busy
+
     def _has_scan(self) -> bool:
         return self.workspace.holds("volume")
 
@@ -139,7 +143,7 @@ class Menus:
         self._menu.addSeparator()
 
         def can_save() -> bool:
-            return self._is_open() and not self.workspace.saving.busy
+            return self._stays() and not self.workspace.saving.busy
 
         add("save", "&Save Scene", files.save, "Ctrl+S", when=can_save)
         add(
@@ -240,13 +244,19 @@ class Menus:
         add("cancel", "Ca&ncel", window.escape, "Esc")
         self._menu.addSeparator()
         tip = "Give the distance between voxels, in millimetres"
-        add("spacing", "Edit &Spacing…", window.files.edit_spacing, when=self._has_scan, tip=tip)
+        add(
+            "spacing",
+            "Edit &Spacing…",
+            window.files.edit_spacing,
+            when=lambda: self._stays() and self._has_scan(),
+            tip=tip,
+        )
         self.actions["spacing"].setIconText("Edit Spacing…")
         add(
             "series",
             "Choose Se&ries…",
             window.files.change_series,
-            when=lambda: bool(space.document and space.document.series),
+            when=lambda: self._stays() and bool(space.document and space.document.series),
         )
         self._menu.addSeparator()
         player = window.player
@@ -300,7 +310,9 @@ class Menus:
             name: str, text: str, run: Callable[[], object], keys: str, *needs: Condition
         ) -> None:
             def ready() -> bool:
-                return not self.workspace.exporting.busy and all(need() for need in needs)
+                return not self.workspace.exporting.busy and all(
+                    need() for need in (self._stays, *needs)
+                )
 
             def pause_and_run() -> None:
                 window.player.play_frames(False)

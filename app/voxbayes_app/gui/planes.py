@@ -1,13 +1,13 @@
 """The geometry and pixels of the slice views, and what the probe reads."""
 
 from dataclasses import dataclass
-from itertools import permutations
 
 import numpy as np
 
 from voxbayes.boundaries.result import Boundaries
 from voxbayes.volume import Grid
 from voxbayes_app.render import Study
+from voxbayes_app.render.camera import matched_axes
 from voxbayes_app.scene import Vector
 
 # The LPS vectors that point right and down, as radiologists hang them.
@@ -80,9 +80,7 @@ def slice_planes(grid: Grid) -> list[SlicePlane]:
     """The three stacks, named for the patient where the file allows it; one for a 2D image."""
     if grid.ndim == 2:
         return [SlicePlane(grid, "Image", (1, 0))]
-    along = max(
-        permutations(range(3)), key=lambda axes: np.abs(grid.direction[range(3), axes]).sum()
-    )
+    along = matched_axes(grid)
     planes = []
     for name, vectors in _ANATOMICAL.items():
         across, down = (along[int(np.abs(vector).argmax())] for vector in vectors)

@@ -13,6 +13,7 @@ from voxbayes_app.gui.theme import colour
 from voxbayes_app.gui.viewport import ZOOM_PER_NOTCH, as_qimage
 from voxbayes_app.gui.workspace import Workspace
 from voxbayes_app.render import Study
+from voxbayes_app.render.colours import length_text
 
 CENTRELINE_REACH = 1.5  # slices on either side
 Align, Button, Key = Qt.AlignmentFlag, Qt.MouseButton, Qt.KeyboardModifier
@@ -22,7 +23,7 @@ def ruler_text(workspace: Workspace) -> str:
     ruler, study = workspace.scene.ruler, workspace.study
     if len(ruler) < 2 or study is None:
         return ""
-    return f"{dist(*ruler):.1f} {'mm' if study.grid.unit == 'mm' else 'voxels'}"
+    return length_text(dist(*ruler), study.grid.unit)
 
 
 class SliceView(QWidget):
@@ -118,7 +119,7 @@ class SliceView(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for chosen, ends in self._centrelines.items() if slices.centrelines else ():
                 painter.setPen(
-                    QPen(colour("branch" if chosen else "centreline"), 2.5 if chosen else 1)
+                    QPen(colour("branch" if chosen else "centreline"), 2.5 if chosen else 1.6)
                 )
                 lines = self._on_screen(ends).reshape(-1, 4).tolist()
                 painter.drawLines([QLineF(*line) for line in lines])

@@ -152,8 +152,7 @@ class Window(QMainWindow):
         if count == 1:  # the result, not what it was being compared with
             kept = tuple(view for view in kept if replace(scene, panes=(view,)).jobs) or kept
         new = [view for view in spare if view not in kept and study.can_show(view)]
-        panes = (*kept, *new, *kept * count)[:count]
-        self.workspace.edit(replace(scene, panes=panes, export=replace(scene.export, pane=None)))
+        self.workspace.set("panes", (*kept, *new, *kept * count)[:count])
 
     def trace(self) -> None:
         assert self.workspace.study is not None

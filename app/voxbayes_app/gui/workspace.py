@@ -106,6 +106,8 @@ class Workspace(QObject):
     def edit(self, scene: Scene) -> None:
         if scene.tracing != self.scene.tracing or scene.source != self.scene.source:
             scene = replace(scene, branch=None)  # its number would name another vessel
+        if len(scene.panes) != len(self.scene.panes):
+            scene = with_value(scene, "export.pane", None)
         self.scene = scene
         self.refresh()
 
@@ -174,6 +176,11 @@ class Workspace(QObject):
         if not same_work:
             self._saved = scene
         else:  # world positions mean nothing at another spacing, but boxes of voxels do
+            assert self.document is not None
+            document.modality, document.scene_file = (
+                self.document.modality,
+                self.document.scene_file,
+            )
             scene = replace(
                 self.scene,
                 source=scene.source,

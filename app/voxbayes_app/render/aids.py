@@ -16,6 +16,7 @@ SHEET_EDGE = 0.45
 _LEAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _SHADOW_CELLS = 96
 _DEPTH_POINTS = 2000
+_ROOMY = 1.2  # times the blur on a lone flat sheet
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,12 @@ def occluders(field: Field, table: np.ndarray, sheets: bool, cuts: Cuts, whole: 
     solid = np.flatnonzero(weights > 0.3 * weights.max(initial=0))
     solid = solid[:: len(solid) // _DEPTH_POINTS + 1]
     points = grid.to_world(2 * np.column_stack([axis[solid] for axis in index]))
-    return Occluders(*_blurs(opacity, grid), points)
+    blurred, sigma = _blurs(opacity, grid)
+    if len(points):  # where all is crowded, only what is more so than usual lies in shadow
+        cells = ((grid.to_index(points) + 0.5) / grid.shape * blurred.shape[:3]).astype(int)
+        crowding = np.median(blurred[tuple(cells.T)], axis=0) / 127.5
+        blurred = (blurred / np.maximum(crowding / _ROOMY, 1).astype(np.float32)).astype(np.uint8)
+    return Occluders(blurred, sigma, points)
 
 
 def _blurs(opacity: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.volume import Grid
+from voxbayes_app.render.layering import layer_normal
 from voxbayes_app.render.study import Study
 from voxbayes_app.scene import Camera, Light, Plane, StandardView, Vector
 
@@ -23,6 +24,7 @@ _SIDES: dict[StandardView, tuple[Vector, Vector]] = {  # forward and up
 }
 _MARGIN = (1.12, 1.2)  # taller, for the title and the legend
 _SLAB = 0.55  # a region this much thinner than it is wide is seen face on
+_STEEPEST = 45.0  # degrees between the view and the normal of layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +109,10 @@ def standard_view(study: Study, name: StandardView) -> Camera:
 
 
 def default_camera(study: Study) -> Camera:
-    """From the front, or face on to a slab or a 2D image, and square to the scan's own axes."""
+    """From the front, or face on to a slab or a 2D image, and square to the scan's own axes.
+
+    Layers of echoes are a tangle of rims when seen edge on, so the view is tilted towards them.
+    """
     grid, points = study.grid, study.landmarks
     if grid.ndim == 2:
         down, right = grid.direction.T
@@ -117,7 +122,12 @@ def default_camera(study: Study) -> Camera:
         for name in ("front", "left", "bottom")
     ]
     depths = np.array([np.ptp(points @ forward) for forward, _ in sides])
-    return frame(points, *sides[depths.argmin() if depths.min() < _SLAB * depths[0] else 0])
+    if depths.min() < _SLAB * depths[0]:
+        return frame(points, *sides[depths.argmin()])
+    forward, up = sides[0]
+    if study.modality == "ultrasound" and (normal := layer_normal(study)) is not None:
+        forward, up = _tilted_towards(forward, up, normal)
+    return frame(points, forward, up)
 
 
 def frame(points: np.ndarray, forward: ArrayLike, up: ArrayLike) -> Camera:
@@ -143,14 +153,28 @@ def _turned(first: np.ndarray, second: np.ndarray, degrees: float) -> tuple[np.n
     return cos * first + sin * second, cos * second - sin * first
 
 
+def _tilted_towards(
+    forward: np.ndarray, up: np.ndarray, normal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turn to within `_STEEPEST` of an axis, by the end that is seen from the upper left."""
+    if abs(normal @ forward) >= np.cos(np.radians(_STEEPEST)):
+        return forward, up
+    normal = normal * np.copysign(1, normal @ (forward - up + 0.3 * np.cross(forward, up)))
+    aside = forward - normal * (normal @ forward)
+    return _turned(normal, aside / np.linalg.norm(aside), _STEEPEST)[0], up
+
+
 def _facing(camera: Camera, forward: ArrayLike, up: ArrayLike) -> Camera:
     ahead = np.asarray(forward) / np.linalg.norm(forward)
     above = np.asarray(up) - ahead * (ahead @ np.asarray(up))
     return replace(camera, forward=as_vector(ahead), up=as_vector(above / np.linalg.norm(above)))
 
 
+def matched_axes(grid: Grid) -> tuple[int, ...]:
+    """The array axes nearest to x, y and z: three different ones, however oblique the grid is."""
+    return max(permutations(range(3)), key=lambda order: np.abs(grid.direction[:, order]).trace())
+
+
 def _nearest_axis(grid: Grid, direction: Vector) -> np.ndarray:
-    """Each world axis gets a different axis of the grid, however oblique that is."""
-    order = max(permutations(range(3)), key=lambda o: np.abs(grid.direction[:, o]).trace())
-    matched = grid.direction[:, order]
+    matched = grid.direction[:, matched_axes(grid)]
     return matched * np.where(matched.diagonal() < 0, -1, 1) @ direction

@@ -102,3 +102,8 @@ def ramp_legend(title: str, low: str, high: str, colours: np.ndarray) -> Legend:
 def number(value: float) -> str:
     """Three significant figures, with no exponent for the values that scans hold."""
     return f"{float(f'{value:.3g}'):g}"
+
+
+def length_text(length: float, unit: str) -> str:
+    figures = number(length)
+    return f"{figures} {unit}{'s' if unit == 'voxel' and figures != '1' else ''}"

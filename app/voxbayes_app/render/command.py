@@ -1,7 +1,7 @@
 """`voxbayes render`, as a function."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
@@ -19,7 +19,7 @@ from voxbayes_app.render.looks import find_preset
 from voxbayes_app.render.opengl import require_opengl
 from voxbayes_app.render.study import complete, part_of
 from voxbayes_app.render.targets import ALPHA_SUFFIXES, checked_suffix
-from voxbayes_app.scene import Export, StandardView, layout
+from voxbayes_app.scene import Export, Labels, StandardView, layout
 
 Settings = TypeVar("Settings")
 
@@ -32,12 +32,14 @@ def render_image(
     size: tuple[int, int] | None = None,
     pane: int | None = None,
     transparent: bool | None = None,
+    labels: Collection[str] | None = None,
     side: StandardView | None = None,
     preset: str | None = None,
     look: Mapping[str, Any] | None = None,
     samples: int | None = None,
     seed: int | None = None,
     sensitivity: float | None = None,
+    polarity: Literal["auto", "bright", "dark"] | None = None,
     movie: Literal["turntable", "time"] | None = None,
     frames: int = 72,
     fps: float | None = None,
@@ -57,6 +59,7 @@ def render_image(
         view: "compare", "vessels", or one of `scene.View`.
         size: Width and height in pixels.
         pane: Draw only the pane with this index.
+        labels: Which of "titles", "legend", "scale_bar" and "orientation" to draw.
         side: The standard view from which to look.
         look: Fields of `scene.Look` to change, after `preset`.
         movie: What a movie shows; by default a turntable of `frames` frames.
@@ -82,14 +85,17 @@ def render_image(
         scene, study = open_input(source, **reading)
         drawable.result()
 
-    if study.volume is None and (samples, seed, sensitivity) != (None, None, None):
+    if study.volume is None and {samples, seed, sensitivity, polarity} != {None}:
         raise VoxbayesError("A result folder cannot be estimated again. Give the scan itself.")
     scene_file = source if isinstance(source, str | os.PathLike) and is_scene_file(source) else None
+    chosen = find_preset(preset, study.modality, study.grid.ndim) if preset else scene.look
     scene = replace(
         scene,
         panes=scene.panes if scene_file and not view else panes_for(study, view or "compare"),
         camera=render.standard_view(study, side) if side else scene.camera,
-        look=_changed(find_preset(preset) if preset else scene.look, **look or {}),
+        look=_changed(chosen, **look or {}),
+        labels=scene.labels if labels is None else Labels.only(labels),
+        tracing=_changed(scene.tracing, polarity=polarity),
         estimation=_changed(scene.estimation, samples=samples, seed=seed, sensitivity=sensitivity),
         export=_changed(
             scene.export, size=size and tuple(size), pane=pane, transparent=transparent

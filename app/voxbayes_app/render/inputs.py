@@ -22,7 +22,8 @@ Input = AnyPath | Volume | np.ndarray
 
 def is_scene_file(path: AnyPath) -> bool:
     file = Path(path).expanduser()
-    return file.suffix.lower() in (SCENE_SUFFIX, ".json") and not file.is_dir()
+    named = file.suffix.lower() in (SCENE_SUFFIX, ".json") and file.name != run_record.FILE_NAME
+    return named and not file.is_dir()
 
 
 def open_input(source: Input, **reading: Any) -> tuple[Scene, Study]:
@@ -42,6 +43,8 @@ def open_input(source: Input, **reading: Any) -> tuple[Scene, Study]:
         given["raw"] = str(given["raw"])
     if "crop" in given:
         given["crop"] = tuple(map(tuple, given["crop"]))
+    if Path(source).name == run_record.FILE_NAME:  # a file dialog cannot choose the folder itself
+        source = Path(source).parent
     if is_scene_file(source):
         from voxbayes_app.render.scene_file import read_scene
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from itertools import combinations
+from math import dist
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from voxbayes.volume import Grid
 from voxbayes_app.render.camera import axes, pixel_size, project
-from voxbayes_app.render.colours import Colour, Legend
+from voxbayes_app.render.colours import Colour, Legend, length_text
 from voxbayes_app.render.picture import Pane, Picture
 from voxbayes_app.render.study import box_corners
 from voxbayes_app.scene import Camera, Cuts
@@ -91,10 +92,6 @@ def draw_guides(image: Image.Image, grid: Grid, cuts: Cuts, camera: Camera, widt
     draw = ImageDraw.Draw(image)
     for line in lines:
         draw.line(project(camera, image.size, line).ravel().tolist(), _GUIDE, width)
-
-
-def length_text(length: float, unit: str) -> str:
-    return f"{length:g} {unit}{'s' if unit == 'voxel' and length != 1 else ''}"
 
 
 @lru_cache(maxsize=16)
@@ -207,8 +204,9 @@ def _ruler(image: Image.Image, picture: Picture, camera: Camera, pen: Pen) -> No
             draw.circle(place.tolist(), (weight + 1) / 2 * dot * fine, colour)
     _place(image, lines.reduce(fine), *low.tolist())
     if len(points) == 2:
-        length = float(f"{np.linalg.norm(points[1] - points[0]):.3g}")
+        length = dist(*picture.scene.ruler)
         text = _text(length_text(length, picture.unit), pen.em, Pen(pen.em, _RULER, (20, 20, 20)))
+        text = Image.alpha_composite(Image.new("RGBA", text.size, (20, 20, 20, 200)), text)
         dx, dy = ends[1] - ends[0]
         rise = 0 if dx * dy < 0 else text.height  # to the right of the line, on its free side
         left, top = (ends.mean(axis=0) + np.array([dot, -rise])).astype(int).tolist()

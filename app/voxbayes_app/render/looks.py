@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_config_path
 
@@ -12,33 +13,35 @@ from voxbayes.volume import Modality
 from voxbayes_app.scene import Light, Look
 
 _KIND = "preset"
-_ANGIOGRAPHY = Look(
-    probability=((0.0, 0.0), (0.4, 0.0), (0.7, 1.0), (1.0, 1.0)),
-    intensity=((0.0, 0.0), (0.48, 0.0), (0.7, 0.8), (1.0, 1.0)),
-    shadows=0.5,
-    bright_only=True,
-)
-BUILT_IN_PRESETS: dict[str, Look] = {
+_DEFAULTS = {
     "Ultrasound": Look(),
-    "Angiography": _ANGIOGRAPHY,
-    "Portrait": replace(
-        Look(),
-        probability=((0.0, 0.0), (0.45, 0.0), (0.6, 1.0), (1.0, 1.0)),
-        colour_by="plain",
-        shadows=1.0,
-        light=Light(-45, 40),
+    "Angiography": Look(
+        probability=((0.0, 0.0), (0.4, 0.0), (0.7, 1.0), (1.0, 1.0)),
+        intensity=((0.0, 0.0), (0.48, 0.0), (0.7, 0.8), (1.0, 1.0)),
+        shadows=0.5,
+        bright_only=True,
     ),
-    "Depth": Look(colour_by="depth", colour_map="amber"),
-    "Glass": Look(opacity=0.3, shadows=0.0),
-    "Doubt": Look(
-        probability=((0.0, 0.0), (0.1, 0.0), (0.3, 0.5), (1.0, 1.0)),
-        colour_map="viridis",
-        fuzziness=2.0,
-        shadows=0.4,
-    ),
-    "Print": Look(colour_map="amber", shadows=0.6, background=(1.0, 1.0, 1.0)),
     "2D image": Look(probability=((0.0, 0.0), (0.05, 0.0), (0.8, 1.0), (1.0, 1.0))),
 }
+_STYLES: dict[str, dict[str, Any]] = {
+    "Portrait": {
+        "probability": ((0.0, 0.0), (0.45, 0.0), (0.6, 1.0), (1.0, 1.0)),
+        "colour_by": "plain",
+        "shadows": 1.0,
+        "light": Light(-45, 40),
+    },
+    "Depth": {"colour_by": "depth", "colour_map": "amber"},
+    "Glass": {"opacity": 0.3, "shadows": 0.0},
+    "Doubt": {
+        "probability": ((0.0, 0.0), (0.1, 0.0), (0.3, 0.5), (1.0, 1.0)),
+        "colour_map": "viridis",
+        "fuzziness": 2.0,
+        "shadows": 0.4,
+    },
+    "Print": {"colour_map": "amber", "shadows": 0.6, "background": (1.0, 1.0, 1.0)},
+}
+"""Changes to the scan's default look, so that an angiogram's head stays hidden in each."""
+BUILT_IN_PRESETS = (*_DEFAULTS, *_STYLES)
 
 
 @dataclass(frozen=True)
@@ -48,24 +51,26 @@ class Preset:
 
 
 def default_look(modality: Modality, ndim: int) -> Look:
-    return BUILT_IN_PRESETS["2D image" if ndim == 2 else modality.capitalize()]
+    return _DEFAULTS["2D image" if ndim == 2 else modality.capitalize()]
 
 
-def presets() -> dict[str, Look]:
-    """The built-in looks, then the saved ones. A file that cannot be read is left out."""
+def presets(modality: Modality = "ultrasound", ndim: int = 3) -> dict[str, Look]:
+    """The built-in looks for a kind of scan, then the saved ones that can be read."""
+    plain = default_look(modality, ndim)
+    styles = {name: replace(plain, **changes) for name, changes in _STYLES.items()}
     saved = {}
     for path in _folder().glob("*.json"):
         with suppress(VoxbayesError):
             preset = _read(path)
             saved[preset.name] = preset.look
-    return BUILT_IN_PRESETS | dict(sorted(saved.items()))
+    return _DEFAULTS | styles | dict(sorted(saved.items()))
 
 
-def find_preset(name: str) -> Look:
+def find_preset(name: str, modality: Modality, ndim: int) -> Look:
     """The look with this name, in any case."""
     if _path(name).exists():
         return _read(_path(name)).look
-    known = presets()
+    known = presets(modality, ndim)
     for other, look in known.items():
         if other.casefold() == name.casefold():
             return look
