@@ -59,6 +59,7 @@ def add_membranes(
     added = membranes.sites[new]
     # Its strength becomes evidence, as a measured site's did.
     added.strength[:] = np.maximum(3 * (added.strength - 0.5), 0)
+    added.unit[:] = sites.unit[membranes.rims[new]].mean(axis=1)
     return sites + added, rows
 
 

@@ -81,9 +81,12 @@ def build_field(
 
 def well_placed(sites: Sites, pairs: Pairs, parameters: BoundaryParameters) -> np.ndarray:
     """The chance that the surface which a site has found passes within a speckle of it."""
-    whole = np.minimum((pairs.total(pairs.fit) + 1) / (_NEIGHBOURS[parameters.ndim] + 2), 1)
-    # Sites at a rim overshoot it, and those at a bend cut the corner.
-    firm = sites.strength * np.sqrt(whole) * np.exp(-_mean_angle(pairs))
+    louder = sites.unit / np.median(sites.unit) if len(sites) else sites.unit
+    firm = sites.strength * louder**parameters.placed_contrast
+    # Sites near a rim overshoot it, so there the missing neighbours count as no evidence.
+    whole = np.maximum(pairs.total(pairs.fit), _NEIGHBOURS[parameters.ndim]) + 1
+    for _ in range(parameters.placed_reach_cells):
+        firm = (firm + pairs.total(pairs.fit * firm[pairs.other])) / whole
     return 1 - parameters.misplaced_share / (1 + (firm / parameters.placed_evidence) ** 2)
 
 

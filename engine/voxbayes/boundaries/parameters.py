@@ -111,10 +111,14 @@ class BoundaryParameters:
     normal_error: tuple[float, float, float] = (2.2, 28.5, 0.25)
     """A measured normal's deviation in degrees is the first number, plus the second over
     (1 + evidence), plus the third times the mean angle to its neighbours."""
-    misplaced_share: float = 0.22
+    misplaced_share: float = 0.35
     """The chance that a faint surface lies more than a speckle from its site."""
-    placed_evidence: float = 1.6
+    placed_evidence: float = 1.3
     """The evidence that halves that chance."""
+    placed_reach_cells: int = 4
+    """How far along the sheet that evidence is averaged."""
+    placed_contrast: float = 0.5
+    """How far it is contrast in grey levels (1), and not over the local noise (0)."""
 
     # The pair prior, Eq. 5
     pair_slack_cells: float = 0.6
@@ -209,6 +213,7 @@ _FLAT: dict[str, Any] = {
     "normal_error": (4.0, 30.0, 0.25),
     "misplaced_share": 0.54,
     "placed_evidence": 3.6,
+    "placed_contrast": 0.0,
     "pair_slack_cells": 1.1,
     "rim_cost": 0.96,
     "blank_rim_cost": 0.96,
