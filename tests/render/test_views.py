@@ -23,6 +23,7 @@ from render.phantoms import (
     with_rods,
 )
 from voxbayes import Grid, Volume
+from voxbayes_app import render_image
 from voxbayes_app.render import (
     Study,
     default_scene,
@@ -148,6 +149,7 @@ def test_a_blank_scan_draws_as_nothing(stage, shape):
     empty = sphere(study.grid, radius=999)
     scene = showing("posterior", "sobel", "intensity", "mip", camera=None)
     assert draw(stage, study.with_boundaries(empty, Estimation()), scene).max() < 40
+    assert "no boundary" in stage.picture.panes[0].title
 
 
 @pytest.mark.parametrize("view", ["posterior", "sobel", "intensity", "mip", "tree"])
@@ -317,3 +319,18 @@ def test_layers_of_echoes_are_not_seen_edge_on(mirrored):
     tilted = prepare(Study(volume=layers), Scene(panes=("mip",))).camera
     assert np.abs(square.forward @ grid.direction).max() == pytest.approx(1)
     assert np.dot(tilted.forward, square.up) == pytest.approx(-(0.5**0.5), abs=0.03)
+
+
+def test_a_2d_figure_leaves_out_blank_margins_and_keeps_its_lines():
+    direction = np.array([[0, 1.0], [0, 0], [-1, 0]])
+    grid = Grid((900, 1000), np.array([0.04, 0.04]), CENTRE + np.array((-20.01, 0, 18)), direction)
+    voxels = np.zeros(grid.shape)
+    voxels[300:600, 100:900] = 100
+    study = Study(volume=Volume(voxels, grid), boundaries=sphere(grid))
+    picture = prepare(study, Scene(panes=("intensity", "posterior")))
+    image, lines = (pane.content.flat for pane in picture.panes)
+    assert (image.pixels > 0).mean() > 0.75 and picture.camera.span[1] < 18
+    found = np.argwhere(lines.pixels.max(axis=2)[None] > 100)
+    apart = np.linalg.norm(lines.grid.to_world(found) - CENTRE, axis=1)
+    assert apart.mean() == pytest.approx(RADIUS, abs=0.01) and np.ptp(apart) > 3 * 0.04
+    assert render_image(study.volume, view="intensity").shape[0] < 850

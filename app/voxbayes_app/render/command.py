@@ -14,14 +14,16 @@ from voxbayes.io.output import AnyPath, check_target
 from voxbayes.progress import Progress
 from voxbayes_app import render
 from voxbayes_app.render import IMAGE_SUFFIXES, MESH_SUFFIXES, MOVIE_SUFFIXES
+from voxbayes_app.render.camera import default_camera
 from voxbayes_app.render.inputs import Input, is_scene_file, open_input, panes_for
 from voxbayes_app.render.looks import find_preset
 from voxbayes_app.render.opengl import require_opengl
-from voxbayes_app.render.study import complete, part_of
+from voxbayes_app.render.study import Study, complete, part_of
 from voxbayes_app.render.targets import ALPHA_SUFFIXES, checked_suffix
-from voxbayes_app.scene import Export, Labels, StandardView, layout
+from voxbayes_app.scene import Export, Labels, Scene, StandardView, layout
 
 Settings = TypeVar("Settings")
+_LABEL_ROOM = 80  # pixels
 
 
 def render_image(
@@ -104,6 +106,8 @@ def render_image(
     if pane is None and view:
         scene = replace(scene, export=replace(scene.export, pane=None))
     scene = scene.exported()
+    if study.grid.ndim == 2 and not (size or scene_file):
+        scene = replace(scene, export=replace(scene.export, size=_snug_size(study, scene)))
     tell = notes or (lambda _note: None)
     for note in study.notes:
         tell(note)
@@ -123,6 +127,12 @@ def render_image(
             return render.draw_image(study, scene, progress=hooks["progress"], cancel=cancel)
         return render.save_image(study, scene, output, **hooks)
     return None
+
+
+def _snug_size(study: Study, scene: Scene) -> tuple[int, int]:
+    """The usual size, less the height that a row of 2D images would leave empty."""
+    (width, height), (across, down) = scene.export.size, default_camera(study).span
+    return width, min(height, round(width / len(scene.panes) * down / across) + _LABEL_ROOM)
 
 
 def _changed(settings: Settings, **changes: Any) -> Settings:

@@ -27,6 +27,7 @@ Kind = Literal["sheets", "cloud", "projection"]
 _SMOOTHING = 1.5  # voxels
 _CUT_OFF_STEP = 12  # of 255; sheets are packed again only when the cut-off passes a step
 _ROUGH_SIDE = 110
+_FINEST_LINES = 1200  # pixels of an image, for each that a line is widened on either side
 _BRIGHT = 128  # the automatic threshold
 _EVERY_SHEET: Curve = ((0.0, 0.95), (1.0, 1.0))
 
@@ -126,7 +127,9 @@ def flat_of(study: Study, scene: Scene, view: View) -> Flat:
     """A 2D view."""
     field = field_of(study, scene, view)
     key = (field, scene.look, scene.cuts, scene.draw)
-    return study.cached(f"{view} flat", key, lambda: _paint(study, scene, view, field))
+    return study.cached(
+        f"{view} flat", key, lambda: _trimmed(_paint(study, scene, view, field), study)
+    )
 
 
 def _intensity(study: Study, view: View, stride: int = 1) -> Field:
@@ -203,6 +206,7 @@ def _paint(study: Study, scene: Scene, view: View, field: Field) -> Flat:
             pixels[top : top + len(values), left : left + values.shape[1]] = (
                 strength[..., None] * colours
             )
+            pixels = _thickened(pixels, max(stop - start for start, stop in study.unpadded))
             return _cut_flat(fields.solid(study.grid), pixels, scene.cuts, study.grid)
         pixels = (strength[..., None] * colours).astype(np.uint8)
     elif view == "intensity" and _is_photograph(study.scan, field):
@@ -210,6 +214,22 @@ def _paint(study: Study, scene: Scene, view: View, field: Field) -> Flat:
     else:
         pixels = np.repeat(values[..., None], 3, axis=2)
     return _cut_flat(field.grid, pixels, scene.cuts, study.grid)
+
+
+def _thickened(lines: np.ndarray, side: int) -> np.ndarray:
+    """A large image is shown reduced, in which lines of one pixel would fade."""
+    if not (reach := round(side / _FINEST_LINES)):
+        return lines
+    from scipy.ndimage import maximum_filter
+
+    return maximum_filter(lines, 2 * reach + 1, axes=(0, 1))
+
+
+def _trimmed(flat: Flat, study: Study) -> Flat:
+    if flat.grid.shape[1:] != study.grid.shape:
+        return flat
+    box = tuple(slice(*axis) for axis in study.unpadded)
+    return Flat(flat.grid.cropped([slice(None), *box]), flat.pixels[box].copy())
 
 
 def _is_photograph(volume: Volume, field: Field) -> bool:

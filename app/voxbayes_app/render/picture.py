@@ -138,6 +138,8 @@ def _pane(study: Study, scene: Scene, view: View) -> Pane:
         title = "One posterior draw"
     if behind == "posterior" and scene.look.normals == "sobel" and content.cast:
         title += ", Sobel normals"
+    if view == "posterior" and _is_blank(study, scene):
+        title += ": no boundary shows"
     if view in _FIELD_BEHIND and study.vessels is not None and not study.vessels.branches:
         title += ": no vessels found"
     if view == "mip" and content.flat:
@@ -145,6 +147,11 @@ def _pane(study: Study, scene: Scene, view: View) -> Pane:
     elif view == "mip" and study.has_dark_vessels:
         title = "Minimum-intensity projection, inverted"
     return Pane(view, title, content, tuple(filter(None, legends)))
+
+
+def _is_blank(study: Study, scene: Scene) -> bool:
+    sheets = field_of(study, scene, "posterior")
+    return study.cached("blank", sheets, lambda: not sheets.values.max())
 
 
 def _stand_in(study: Study, scene: Scene) -> Pane:

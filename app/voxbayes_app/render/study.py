@@ -108,6 +108,18 @@ class Study:
         """Points (n, 3) spread over what there is to see, for framing it."""
         return self.cached("landmarks", None, self._find_landmarks)
 
+    @property
+    def unpadded(self) -> Box:
+        """The box of a 2D image without the blank margins that a scanner's screen leaves."""
+        if self.volume is None or not (lit := self.scan.voxels != self.scan.voxels[0, 0]).any():
+            return tuple((0, size) for size in self.grid.shape)
+        ranges = []
+        for line in lit.any(axis=1), lit.any(axis=0):
+            first, last = np.flatnonzero(line)[[0, -1]].tolist()
+            spare = 4 + len(line) // 40
+            ranges.append((max(first - spare, 0), min(last + 1 + spare, len(line))))
+        return tuple(ranges)
+
     def _find_landmarks(self) -> np.ndarray:
         grid = self.grid
         found: np.ndarray = np.empty((0, grid.ndim), int)
@@ -120,7 +132,7 @@ class Study:
         elif grid.ndim == 3 and self.vessels is not None:
             found = np.argwhere(self.vessels.mask)
         if len(found) < 8:
-            return box_corners(grid, None)
+            return box_corners(grid, self.unpadded if grid.ndim == 2 else None)
         return grid.to_world(found[:: len(found) // _LANDMARKS + 1])
 
     def can_show(self, view: View) -> bool:
