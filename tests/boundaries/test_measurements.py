@@ -46,6 +46,20 @@ def test_the_fitted_speckle_follows_the_beam_width(psf):
     assert size / [psf, 1.6 * psf] == pytest.approx([1.2, 1.2], rel=0.2)
 
 
+@pytest.mark.parametrize("noise", [1, 3])
+def test_fine_noise_does_not_hide_oversampled_speckle(noise):
+    speckle = b_mode(np.ones((600, 700)), psf=8)
+    noisy = speckle + noise * np.random.default_rng(0).standard_normal(speckle.shape)
+    assert fit_speckle(noisy, speckle > 0).voxels == pytest.approx([9.6, 9.6], rel=0.3)
+
+
+def test_coarse_anatomy_is_not_taken_for_speckle():
+    speckle = b_mode(np.ones((240, 320)), psf=1.5).astype(np.float32)
+    walls = 110 * np.tanh(2 * np.sin(np.arange(320) / 9))
+    plain, anatomy = (fit_speckle(v, speckle > 0).voxels for v in (speckle, speckle + walls))
+    assert anatomy == pytest.approx(plain, rel=0.6)
+
+
 @pytest.mark.parametrize("gamma", [0.5, 2])
 def test_the_grey_curve_undoes_a_gamma(gamma):
     image = ball()[0].astype(np.float32)

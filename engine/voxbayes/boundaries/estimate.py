@@ -82,12 +82,10 @@ def estimate_boundaries(
     steps = volume.spacing[solid]
     size = None if parameters.speckle_mm is None else parameters.speckle_mm / steps
     speckle = fit_speckle(voxels, region, size)
-    cell = parameters.cell_speckles
-    lattice = resample(voxels, region, steps, speckle, cell)
-    if parameters.tubes is None:
-        parameters = replace(parameters, tubes=shows_tubes(lattice))
-    if parameters.tubes:
-        lattice = resample(voxels, region, steps, speckle, cell, parameters.tube_fineness)
+    lattice = resample(voxels, region, steps, speckle, parameters)
+    if parameters.tubes is None and shows_tubes(lattice):
+        parameters = replace(parameters, tubes=True)
+        lattice = resample(voxels, region, steps, speckle, parameters)
 
     report("Filtering", 0.15)
     evidence = gather_evidence(lattice, parameters, report)

@@ -10,6 +10,7 @@ import numpy as np
 
 from voxbayes.boundaries.filters import Taps, filter_plane, filter_stack
 from voxbayes.boundaries.footprint import most_cells
+from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.region import shrunk
 from voxbayes.boundaries.speckle import Speckle
 from voxbayes.threads import over_slabs
@@ -50,8 +51,7 @@ def resample(
     region: np.ndarray,
     spacing: np.ndarray,
     speckle: Speckle,
-    cell_speckles: float,
-    fineness: float = 1.0,
+    parameters: BoundaryParameters,
 ) -> Lattice:
     """Average the voxels of a region, which must not be empty, into cells."""
     ndim = voxels.ndim
@@ -61,7 +61,8 @@ def resample(
     low, high = np.array([np.flatnonzero(line)[[0, -1]] for line in filled]).T
 
     voxel = float(np.prod(spacing)) ** (1 / ndim)
-    usual = cell_speckles * voxel * float(np.prod(speckle.voxels)) ** (1 / ndim)
+    usual = parameters.cell_speckles * voxel * float(np.prod(speckle.voxels)) ** (1 / ndim)
+    fineness = parameters.tube_fineness if parameters.tubes else 1
     box = int(np.prod(high - low + 1))
     cell = float(max(usual * fineness, voxel * (box / most_cells(box)) ** (1 / ndim)))
     step = np.r_[np.ones(3 - ndim), cell / spacing]

@@ -11,10 +11,12 @@ _PROBES = 24_000
 _FEWEST_PROBES = 200
 _LEVELS = 16_384
 _LAGS = np.array([1, 2, 3, 4, 6, 8, 11, 16, 22, 32, 45])
-_FEWEST_SPECKLES = 24
+_FEWEST_SPECKLES = 16
 """Along an axis. What is larger than this allows is anatomy."""
 _LEVELLED = 0.85
 """The growth of roughness, as a power of the lag, at which a speckle is taken to end."""
+_SMOOTH = 1.15
+"""Faster growth than this is not that of edges, so it is the inside of a speckle."""
 _WHITE_SPECKLE = 0.9
 _EXPONENTS = (0.1, 6.0)
 _DOUBTFUL_EXPONENTS = (0.12, 0.25)
@@ -137,11 +139,18 @@ def _length(probes: _Probes, curve: GreyCurve, axis: int, extent: int) -> float:
     log_rough = [2 * np.log(np.sqrt(_roughness(curve(run))).mean() + 1e-6) for run in runs]
     log_lags = np.log(lags[: len(runs)])
     growth, at = np.diff(log_rough) / np.diff(log_lags), np.exp((log_lags[1:] + log_lags[:-1]) / 2)
-    # Fine noise on top of oversampled speckle hides the growth at the first lags.
+    # Fine noise on top of oversampled speckle hides the growth at the first lags. The hump that
+    # follows is speckle, and not anatomy, if it is steep or ends in a plateau.
     peak = int(growth.argmax())
-    if growth[peak] < _LEVELLED:
+    rises = peak > 0 and growth[1] > growth[0] - 0.1
+    plateau = growth[peak] > 0.55 and growth[peak:].min() < 0.55 * growth[peak]
+    first = peak if rises and (growth[peak] > _SMOOTH or plateau) else 0
+    if first == 0 and growth[0] < _LEVELLED:
         return float(np.interp(growth[0], [0, _LEVELLED], [_WHITE_SPECKLE, at[0]]))
-    return float(np.interp(-_LEVELLED, -np.minimum.accumulate(growth[peak:]), at[peak:]))
+    # Anatomy may keep the growth from ever levelling; it is then lowest where the speckle ends.
+    falling = np.minimum.accumulate(growth[first:])
+    level = np.clip(falling[-1] + 0.1, _LEVELLED, _SMOOTH)
+    return float(np.interp(-level, -falling, at[first:]))
 
 
 def _level_curve(straight: GreyCurve, triples: np.ndarray, solid: bool) -> GreyCurve:
