@@ -141,7 +141,7 @@ class Drawing:
 
     view: str | None = _choice("the panes", scene.LAYOUT_NAMES)
     size: tuple[int, int] | None = _option(
-        f"pixels, up to {scene.MAX_PIXELS} a side (default: 1600x900)",
+        f"pixels, up to {scene.MAX_PIXELS} a side (default: 1600x900; less for 2D)",
         _several(_number(int, scene.MIN_PIXELS, scene.MAX_PIXELS), (2,), "1600x900"),
         "WxH",
     )
@@ -152,6 +152,17 @@ class Drawing:
             "help": "leave a PNG's or TIFF's background clear",
             "action": BooleanOptionalAction,
         },
+    )
+    labels: list[str] | None = field(
+        default=None,
+        metadata={
+            "help": "which labels to draw; none if none is named (default: all)",
+            "nargs": "*",
+            "choices": ("titles", "legend", "scale_bar", "orientation"),
+        },
+    )
+    polarity: str | None = _choice(
+        "the vessels against their surroundings", ("auto", "bright", "dark")
     )
     side: str | None = _choice("where the camera stands", get_args(scene.StandardView))
     preset: str | None = _option("a built-in or saved look", str, "NAME")

@@ -117,6 +117,19 @@ def test_render_passes_its_options_on(command):
     assert picture[60, 100, 0] != picture[60, 100, 2]
 
 
+def test_render_draws_only_the_labels_that_are_named(command):
+    lit = {}
+    for name, labels in ("none", "--labels"), ("one", "--labels titles"), ("all", ""):
+        assert (
+            command(f"render ball.nrrd -o {name}.png --view mip --size 300x200 {labels}").status
+            == 0
+        )
+        picture = np.asarray(Image.open(f"{name}.png"))
+        lit[name] = np.any(picture != np.asarray(Image.open("none.png")), axis=-1)
+    assert lit["one"][:40].any() and not lit["one"][40:].any()
+    assert lit["all"][160:].any()
+
+
 def test_with_no_display_the_comparison_is_written_beside_earlier_ones(command, monkeypatch):
     monkeypatch.delenv("DISPLAY", raising=False)
     Path("voxbayes-comparison.png").write_text("mine")

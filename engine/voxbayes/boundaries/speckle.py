@@ -22,10 +22,12 @@ _EXPONENTS = (0.1, 6.0)
 _DOUBTFUL_EXPONENTS = (0.12, 0.25)
 _MOST_TRUST = 0.4
 _MID_GREY = 0.45
+_MOSTLY_BLACK = 0.1
+_SHADOW_TOE = 0.3
 _LEVELLING = 0.62
 """Of the levelling power. The full one lets bright speckle pass for ridges."""
 _LEAST_ROUGHNESS = 0.04
-"""What an image with no speckle is taken to have."""
+"""What a cleaner image is taken to have, or steps too faint to see would count."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ def fit_speckle(voxels: np.ndarray, region: np.ndarray, size: np.ndarray | None 
     if not _is_speckled(apart):
         return Speckle(size, straight, _LEAST_ROUGHNESS)
     curve = _level_curve(straight, apart, solid=voxels.ndim == 3)
-    rough = float(np.median(_roughness(curve(apart)))) + 1e-4
+    rough = max(float(np.median(_roughness(curve(apart)))), _LEAST_ROUGHNESS)
     return Speckle(size, curve, rough)
 
 
@@ -172,4 +174,8 @@ def _level_curve(straight: GreyCurve, triples: np.ndarray, solid: bool) -> GreyC
     mid_grey = np.clip(np.log(_MID_GREY) / min(np.log((median + toe) / (top + toe)), -1e-6), 0.5, 1)
     trust = np.interp(levelling, _DOUBTFUL_EXPONENTS, [0, _MOST_TRUST]) if solid else 0
     exponent = float(max(_LEVELLING * levelling, (1 - trust) * mid_grey))
-    return GreyCurve(straight.low, straight.high, toe * float(1 - trust / _MOST_TRUST), exponent)
+    # In a scan that is mostly black, the few levels of its shadows are no anatomy either.
+    shadow = _SHADOW_TOE * max(1 - float(median / top) / _MOSTLY_BLACK, 0) if top > 0 else 0
+    return GreyCurve(
+        straight.low, straight.high, toe * float(1 - trust / _MOST_TRUST) + shadow, exponent
+    )
