@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import pairwise
 from numbers import Integral
 from threading import Event
 from typing import Any
@@ -37,6 +38,8 @@ _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
 _PREVIEW_SWEEPS = (2, 50, 400)
+_SWEEPS_PER_TASK = 8
+"""Chains that met after every sweep would leave cores idle; progress and cancelling need some."""
 
 
 def estimate_boundaries(
@@ -173,21 +176,23 @@ def _sample(
 ) -> Iterator[tuple[int, float]]:
     """Section 2.5: draw (L, W) given the field, then the field given (L, W), in every chain.
 
-    After each round, yields how many rounds were kept and the share that is done.
+    Every few sweeps, yields how many were kept and the share that is done.
     """
 
-    def advance(sweep: int, number: int) -> None:
-        turn, chain = sweep * len(chains) + number, chains[number]
-        draw = turn - burn_in * len(chains)
-        if draw < samples:
-            log_odds = gaps.close(chain, turn)
-            chain.measure_areas()
-            chain.sweep(draw if draw >= 0 else None, log_odds)
+    def advance(start: int, stop: int, number: int) -> None:
+        chain = chains[number]
+        for turn in range(start * len(chains) + number, stop * len(chains), len(chains)):
+            draw = turn - burn_in * len(chains)
+            if draw < samples:
+                log_odds = gaps.close(chain, turn)
+                chain.measure_areas()
+                chain.sweep(draw if draw >= 0 else None, log_odds)
 
     sweeps = burn_in + math.ceil(samples / len(chains))
-    for sweep in range(sweeps):
-        thread_map(partial(advance, sweep), range(len(chains)))
-        yield sweep + 1 - burn_in, (sweep + 1) / sweeps
+    previews = (min(burn_in + kept, sweeps) for kept in _PREVIEW_SWEEPS)
+    for start, stop in pairwise(sorted({*range(0, sweeps, _SWEEPS_PER_TASK), *previews, sweeps})):
+        thread_map(partial(advance, start, stop), range(len(chains)))
+        yield stop - burn_in, stop / sweeps
 
 
 def _fitted(
