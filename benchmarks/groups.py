@@ -204,7 +204,7 @@ def scaling(bench: Bench) -> Column:
             f"{thread_count()} threads at once": partial(job_command, case),
             "each side doubled": large,
         }
-        one, many, doubling = (costs := race(rivals)).values()
+        one, many, doubling = (costs := race(rivals, least_rounds=3)).values()
         costs |= {
             "gain from the threads": ratio(one, many),
             "cost of doubling": ratio(doubling, many),
