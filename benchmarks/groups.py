@@ -74,7 +74,7 @@ def reading(bench: Bench) -> Column:
         rivals = {name: partial(voxbayes.load, path, raw=raw)}
         if name in ITK_FORMATS:
             rivals[f"{name}, by SimpleITK"] = partial(peers.read, path)
-        column |= race(rivals)
+        column |= race(rivals, least_rounds=3)
     series, copy = paths["DICOM series"], bench.folder / "formats" / "copy.nii.gz"
     commands = {
         "`voxbayes info`, DICOM series": partial(command, "info", series),

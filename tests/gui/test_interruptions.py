@@ -218,3 +218,16 @@ def test_a_job_cancelled_in_a_side_thread_frees_its_scan(qtbot):
         assert lane.close() and scans[0]() is None
     finally:
         gc.enable()
+
+
+def test_the_plot_library_loads_no_part_of_qt_that_the_window_has_not():
+    """It is imported in a side thread, where loading one crashes the GUI thread at random."""
+    script = """
+import sys
+import voxbayes_app.gui.application
+before = set(sys.modules)
+import pyqtgraph
+print("pyqtgraph" in before, [n for n in set(sys.modules) - before if n.startswith("PyQt5.Qt")])
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.stdout.strip() == "False []"

@@ -5,6 +5,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+# pyqtgraph imports this, and a part of Qt that loads in a side thread crashes the GUI thread.
+import qtpy.QtTest  # noqa: F401
 from qtpy.QtCore import QAbstractTableModel, QSignalBlocker, Qt
 from qtpy.QtWidgets import QAbstractItemView, QAction, QTableView, QVBoxLayout, QWidget
 
