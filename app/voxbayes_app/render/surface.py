@@ -102,7 +102,8 @@ def boundary_mesh(
     strides = np.array([padded[1] * padded[2], padded[2], 1])
     band = np.ravel_multi_index((index + 2).T, tuple(padded))
     for stride in strides:
-        band = np.unique(band[:, None] + (-stride, 0, stride))
+        band = np.sort(band[:, None] + (-stride, 0, stride), axis=None)
+        band = band[np.diff(band, prepend=-1) > 0]  # np.unique hashes, which is ten times slower
     voxels = np.column_stack(np.unravel_index(band, tuple(padded))) - 2
     apart, nearest = tree.query(voxels, _NEIGHBOURS, workers=thread_count())
     facing, heights, total = slopes[nearest[:, 0]], np.zeros(len(band)), np.zeros(len(band))
@@ -121,7 +122,7 @@ def boundary_mesh(
         here = np.flatnonzero(crossed & (np.abs(heights - beyond) < 1.5))
         points = voxels[here].astype(float)
         points[:, axis] += heights[here] / (heights[here] - beyond[here])
-        close = tree.query(points)[0] < _REACH
+        close = tree.query(points, workers=thread_count())[0] < _REACH
         a, b = np.delete(strides, axis)
         crossings.append(points[close])
         quads.append(band[here[close], None] - (0, a, a + b, b))  # the four cells around the edge
@@ -131,7 +132,7 @@ def boundary_mesh(
     sums = [np.bincount(corners, shared[:, axis], len(cells)) for axis in range(3)]
     points = np.column_stack(sums) / np.bincount(corners, minlength=len(cells))[:, None]
     triangles = corners.reshape(-1, 4)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
-    return grid.to_world(points), triangles, chosen[tree.query(points)[1]]
+    return grid.to_world(points), triangles, chosen[tree.query(points, workers=thread_count())[1]]
 
 
 def _oriented(points: np.ndarray, triangles: np.ndarray) -> vtkPolyData:
@@ -163,7 +164,9 @@ def _write(
     writer: Any = {".vtp": vtkXMLPolyDataWriter, ".vtk": vtkPolyDataWriter, ".stl": vtkSTLWriter}[
         suffix
     ]()
-    if suffix != ".vtp":
+    if suffix == ".vtp":
+        writer.SetCompressionLevel(1)
+    else:
         writer.SetHeader(f"voxbayes boundary {header}")
         writer.SetFileTypeToBinary()
     writer.SetInputData(mesh)

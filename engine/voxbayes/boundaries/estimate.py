@@ -37,7 +37,9 @@ from voxbayes.volume import Volume, as_volume
 _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
-_PREVIEW_SWEEPS = (2, 50, 400)
+_FIRST_LOOK = 4
+"""Sweeps of the burn-in that are kept for a first preview, and then forgotten."""
+_LATER_LOOKS = (50, 400)
 _SWEEPS_PER_TASK = 8
 """Chains that met after every sweep would leave cores idle; progress and cancelling need some."""
 
@@ -67,7 +69,7 @@ def estimate_boundaries(
         parameters: The model's constants, in place of the defaults.
         progress: Called with the stage and the share that is done.
         cancel: Once it is set, the job raises `CancelledError` at its next step.
-        preview: Called with the posterior so far, after the first few samples and later.
+        preview: Called with a rough posterior early in the burn-in, and again in a long run.
     """
     volume = as_volume(image, spacing)
     solid = np.array(volume.shape) > 1  # a single slice is a 2D image
@@ -106,9 +108,9 @@ def estimate_boundaries(
         table = summarise(chains, model.placed)
         return paint(model.sites.position, table, draws, lattice, region, volume.grid)
 
-    for kept, done in _sample(chains, model.gaps, samples, parameters.burn_in):
+    for done, preview_due in _sample(chains, model.gaps, samples, parameters.burn_in):
         report("Sampling", 0.75 + 0.2 * done)
-        if preview is not None and kept in _PREVIEW_SWEEPS and done < 0.7:
+        if preview is not None and preview_due:
             preview(posterior())
 
     report("Summarising", 0.95)
@@ -173,26 +175,30 @@ def _build_model(
 
 def _sample(
     chains: list[Chain], gaps: Gaps, samples: int, burn_in: int
-) -> Iterator[tuple[int, float]]:
+) -> Iterator[tuple[float, bool]]:
     """Section 2.5: draw (L, W) given the field, then the field given (L, W), in every chain.
 
-    Every few sweeps, yields how many were kept and the share that is done.
+    Every few sweeps, yields the share that is done and whether a preview is due.
     """
 
     def advance(start: int, stop: int, number: int) -> None:
         chain = chains[number]
-        for turn in range(start * len(chains) + number, stop * len(chains), len(chains)):
+        for sweep in range(start, stop):
+            turn = sweep * len(chains) + number
             draw = turn - burn_in * len(chains)
+            if sweep == burn_in:
+                chain.forget()
             if draw < samples:
                 log_odds = gaps.close(chain, turn)
                 chain.measure_areas()
-                chain.sweep(draw if draw >= 0 else None, log_odds)
+                chain.sweep(draw if draw >= 0 else turn if sweep < _FIRST_LOOK else None, log_odds)
 
     sweeps = burn_in + math.ceil(samples / len(chains))
-    previews = (min(burn_in + kept, sweeps) for kept in _PREVIEW_SWEEPS)
+    looks = (_FIRST_LOOK, *(burn_in + kept for kept in _LATER_LOOKS))
+    previews = {sweep for sweep in looks if sweep < 0.7 * sweeps}
     for start, stop in pairwise(sorted({*range(0, sweeps, _SWEEPS_PER_TASK), *previews, sweeps})):
         thread_map(partial(advance, start, stop), range(len(chains)))
-        yield stop - burn_in, stop / sweeps
+        yield stop / sweeps, stop in previews
 
 
 def _fitted(
