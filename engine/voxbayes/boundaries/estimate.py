@@ -19,7 +19,7 @@ from voxbayes.boundaries.gaps import NEVER, Gaps, add_membranes, weigh_gaps
 from voxbayes.boundaries.lattice import Lattice, resample
 from voxbayes.boundaries.membranes import span_holes
 from voxbayes.boundaries.model import Classes, build_field, fit_classes, well_placed
-from voxbayes.boundaries.pairs import find_pairs
+from voxbayes.boundaries.pairs import Pairs, find_pairs
 from voxbayes.boundaries.parameters import BoundaryParameters
 from voxbayes.boundaries.region import scanned_region
 from voxbayes.boundaries.result import Boundaries
@@ -37,9 +37,7 @@ from voxbayes.volume import Volume, as_volume
 _PILOT_SWEEPS = 6
 _LEAST_SURE_SHEET = {2: 6, 3: 20}
 """In sites. The rims of smaller fragments hold no membrane."""
-_FIRST_LOOK = 4
-"""Sweeps of the burn-in that are kept for a first preview, and then forgotten."""
-_LATER_LOOKS = (50, 400)
+_PREVIEW_SWEEPS = (50, 400)
 _SWEEPS_PER_TASK = 8
 """Chains that met after every sweep would leave cores idle; progress and cancelling need some."""
 
@@ -69,7 +67,7 @@ def estimate_boundaries(
         parameters: The model's constants, in place of the defaults.
         progress: Called with the stage and the share that is done.
         cancel: Once it is set, the job raises `CancelledError` at its next step.
-        preview: Called with a rough posterior early in the burn-in, and again in a long run.
+        preview: Called with a rough posterior before gaps are closed, and again in a long run.
     """
     volume = as_volume(image, spacing)
     solid = np.array(volume.shape) > 1  # a single slice is a 2D image
@@ -96,25 +94,30 @@ def estimate_boundaries(
     evidence = gather_evidence(lattice, parameters, report)
     classes = fit_classes(evidence.sites, sensitivity, parameters)
 
+    def posterior(sites: Sites, chains: list[Chain], placed: np.ndarray) -> Boundaries:
+        draws = np.bitwise_or.reduce([chain.draws for chain in chains])
+        return paint(sites.position, summarise(chains, placed), draws, lattice, region, volume.grid)
+
     report("Spanning gaps", 0.7)
-    model = _build_model(evidence, classes, seed, parameters)
+    measured = evidence.sites[evidence.sites.strength > classes.hopeless]
+    pairs = find_pairs(measured, evidence.blank, parameters.pair_slack_cells)
+    pilot = _pilot_chain(build_field(measured, pairs, classes, parameters), seed, parameters)
+    if preview is not None:
+        preview(posterior(measured, [pilot], well_placed(measured, pairs, parameters)))
+    model = _with_gaps(measured, pairs, pilot, evidence, classes, seed, parameters)
+    del measured, pairs, pilot  # the chains need the room
+
     # The chains start from thresholds that differ, so that their agreement means something.
     leans = np.linspace(-3, 3, min(parameters.chains, samples) + 2)[1:-1]
     field = model.field
     chains = [Chain(field, field.log_odds > lean, (seed, n)) for n, lean in enumerate(leans)]
-
-    def posterior() -> Boundaries:
-        draws = np.bitwise_or.reduce([chain.draws for chain in chains])
-        table = summarise(chains, model.placed)
-        return paint(model.sites.position, table, draws, lattice, region, volume.grid)
-
-    for done, preview_due in _sample(chains, model.gaps, samples, parameters.burn_in):
+    for kept, done in _sample(chains, model.gaps, samples, parameters.burn_in):
         report("Sampling", 0.75 + 0.2 * done)
-        if preview is not None and preview_due:
-            preview(posterior())
+        if preview is not None and kept in _PREVIEW_SWEEPS and done < 0.7:
+            preview(posterior(model.sites, chains, model.placed))
 
     report("Summarising", 0.95)
-    result = posterior()
+    result = posterior(model.sites, chains, model.placed)
     report("Done", 1.0)
     run["fitted"] = _fitted(lattice, steps, volume.grid.unit, evidence, classes, model)
     run["convergence"] = _convergence(chains, result)
@@ -148,17 +151,25 @@ def _check(
     require_memory(memory_needed(volume.shape), "Estimating the boundaries")
 
 
-def _build_model(
-    evidence: Evidence, classes: Classes, seed: int, parameters: BoundaryParameters
-) -> _Model:
-    """A short chain finds the sure sheets; their holes then get sites of their own."""
-    measured = evidence.sites[evidence.sites.strength > classes.hopeless]
-    pairs = find_pairs(measured, evidence.blank, parameters.pair_slack_cells)
-    field = build_field(measured, pairs, classes, parameters)
+def _pilot_chain(field: Field, seed: int, parameters: BoundaryParameters) -> Chain:
+    """A short chain over the measured sites alone."""
     pilot = Chain(field, field.log_odds > 0, (seed, parameters.chains))
     for sweep in range(_PILOT_SWEEPS):
         pilot.measure_areas()
-        pilot.sweep(0 if sweep >= 2 else None)
+        pilot.sweep(sweep - 2 if sweep >= 2 else None)
+    return pilot
+
+
+def _with_gaps(
+    measured: Sites,
+    pairs: Pairs,
+    pilot: Chain,
+    evidence: Evidence,
+    classes: Classes,
+    seed: int,
+    parameters: BoundaryParameters,
+) -> _Model:
+    """The holes in the sheets that the pilot is sure of get sites of their own."""
     sure = pilot.sums[:, 0] > 0.5 * len(pilot.trace)
     sure &= components(pairs.starts, pairs.other, sure)[1] >= _LEAST_SURE_SHEET[parameters.ndim]
 
@@ -175,30 +186,26 @@ def _build_model(
 
 def _sample(
     chains: list[Chain], gaps: Gaps, samples: int, burn_in: int
-) -> Iterator[tuple[float, bool]]:
+) -> Iterator[tuple[int, float]]:
     """Section 2.5: draw (L, W) given the field, then the field given (L, W), in every chain.
 
-    Every few sweeps, yields the share that is done and whether a preview is due.
+    Every few sweeps, yields how many were kept and the share that is done.
     """
 
     def advance(start: int, stop: int, number: int) -> None:
         chain = chains[number]
-        for sweep in range(start, stop):
-            turn = sweep * len(chains) + number
+        for turn in range(start * len(chains) + number, stop * len(chains), len(chains)):
             draw = turn - burn_in * len(chains)
-            if sweep == burn_in:
-                chain.forget()
             if draw < samples:
                 log_odds = gaps.close(chain, turn)
                 chain.measure_areas()
-                chain.sweep(draw if draw >= 0 else turn if sweep < _FIRST_LOOK else None, log_odds)
+                chain.sweep(draw if draw >= 0 else None, log_odds)
 
     sweeps = burn_in + math.ceil(samples / len(chains))
-    looks = (_FIRST_LOOK, *(burn_in + kept for kept in _LATER_LOOKS))
-    previews = {sweep for sweep in looks if sweep < 0.7 * sweeps}
+    previews = (min(burn_in + kept, sweeps) for kept in _PREVIEW_SWEEPS)
     for start, stop in pairwise(sorted({*range(0, sweeps, _SWEEPS_PER_TASK), *previews, sweeps})):
         thread_map(partial(advance, start, stop), range(len(chains)))
-        yield stop / sweeps, stop in previews
+        yield stop - burn_in, stop / sweeps
 
 
 def _fitted(

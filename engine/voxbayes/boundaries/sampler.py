@@ -62,14 +62,10 @@ class Chain:
         self.field, self._random = field, np.random.default_rng(seed)
         self.state = np.zeros((len(on), 4), np.float32)
         self.area = np.zeros(len(on), np.int32)
-        self.forget()
-        self.switch_on(np.flatnonzero(on))
-
-    def forget(self) -> None:
-        """Drop the samples kept so far."""
-        self.sums = np.zeros((len(self.state), 7), np.float32)
-        self.draws = np.zeros(len(self.state), np.uint32)
+        self.sums = np.zeros((len(on), 7), np.float32)
+        self.draws = np.zeros(len(on), np.uint32)
         self.trace: list[int] = []
+        self.switch_on(np.flatnonzero(on))
 
     @property
     def on(self) -> np.ndarray:
