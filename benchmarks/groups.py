@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from statistics import median
 
 import nibabel
 import numpy as np
@@ -172,22 +173,29 @@ def exports(bench: Bench) -> Column:
     return {row: call(function) for row, function in rivals.items()}
 
 
-def tour(source: object, *options: str) -> Column:
+def tour(source: object, *options: str, rounds: int = 1) -> Column:
     """The window, on a virtual screen where there is one to be had."""
     screen = ("xvfb-run", "-a", "-s", "-screen 0 1920x1200x24") if shutil.which("xvfb-run") else ()
     script = Path(__file__).with_name("window.py")
-    cost = process(*screen, sys.executable, "-P", script, source, *options)
-    figures = json.loads(cost.printed[cost.printed.index("{") : cost.printed.rindex("}") + 1])
-    seconds = {row: figures[name] for name, row in WINDOW_ROWS.items() if name in figures}
+    costs = [
+        process(*screen, sys.executable, "-P", script, source, *options) for _ in range(rounds)
+    ]
+    runs = [json.loads(c.printed[c.printed.index("{") : c.printed.rindex("}") + 1]) for c in costs]
+    seconds = [
+        {row: run[name] for name, row in WINDOW_ROWS.items() if name in run} | run["features_s"]
+        for run in runs
+    ]
     return {
-        "dragging": f"**{figures['drag_fps']} frames/s**",
-        "peak memory": f"{cost.memory:,.0f} MiB",
-        **{row: Cost(value) for row, value in (seconds | figures["features_s"]).items()},
+        "dragging": f"**{median(run['drag_fps'] for run in runs)} frames/s**",
+        "peak memory": f"{max(cost.memory for cost in costs):,.0f} MiB",
+        **{row: Cost(median(run[row] for run in seconds)) for row in seconds[0]},
     }
 
 
 def window(bench: Bench) -> Column:
-    tours = {"Ultrasound": tour(bench.echo.path), "Angiogram": tour(bench.tree.path)}
+    rounds = 3 if math.prod(bench.echo.study.grid.shape) <= 256**3 else 1
+    cases = {"Ultrasound": bench.echo, "Angiogram": bench.tree}
+    tours = {name: tour(case.path, rounds=rounds) for name, case in cases.items()}
     return {f"{name}: {row}": cell for name, rows in tours.items() for row, cell in rows.items()}
 
 

@@ -169,8 +169,11 @@ class Exports:
             self._file("movie", MOVIES, save, options.scene())
 
     def mesh(self) -> None:
+        def save(*args: Any, **kwargs: Any) -> None:
+            render.save_boundary_mesh(*args, **kwargs)  # its first mention imports VTK's writers
+
         scene = replace(self.workspace.scene, draw=None)  # not whichever sample is playing
-        self._file("surface", MESHES, render.save_boundary_mesh, scene)
+        self._file("surface", MESHES, save, scene)
 
     def results(self, result: Result) -> None:
         """The folder that `voxbayes boundaries` or `voxbayes vessels` writes."""

@@ -133,5 +133,7 @@ class Files:
             self.tell(f"Saved {path.name}.")
             then()
 
-        save = partial(render.save_scene, path, scene, studies, overwrite=True)
-        workspace.saving.start("Saving the scene", lambda job: save(), done)
+        def save(_: object) -> None:
+            render.save_scene(path, scene, studies, overwrite=True)
+
+        workspace.saving.start("Saving the scene", save, done)

@@ -57,7 +57,8 @@ def as_text(table: Table, separator: str = ",") -> str:
     """The rows without a header. NaN is an empty field."""
     line = separator.join("%.6g" if values.dtype.kind == "f" else "%s" for values in table.values())
     rows = zip(*(values.tolist() for values in table.values()), strict=True)
-    return "".join(map(f"{line}\n".__mod__, rows)).replace("nan", "")
+    # A loop in Python lets other threads run, as `map` would not.
+    return "".join([line % row + "\n" for row in rows]).replace("nan", "")
 
 
 def write_csv(path: Path, table: Table) -> None:
