@@ -5,15 +5,20 @@ import io
 import os
 import signal
 import sys
+from _thread import interrupt_main
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from threading import Timer
+from traceback import print_exception, walk_stack
+from types import FrameType
 from typing import Any
 
 from voxbayes.errors import VoxbayesError
 from voxbayes.progress import Progress
 
 DEBUG_VARIABLE = "VOXBAYES_DEBUG"
+_RETRY_SECONDS = 0.02
 
 
 def say(message: str) -> None:
@@ -28,9 +33,7 @@ def note(message: str) -> None:
 def explain(error: Exception) -> str:
     """One message for any failure."""
     if os.environ.get(DEBUG_VARIABLE):
-        import traceback
-
-        traceback.print_exception(error)
+        print_exception(error)
     if isinstance(error, VoxbayesError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -85,16 +88,36 @@ def prepare_process() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # for any file name in any locale
     _handle_stop_signals(_interrupt)
+    sys.unraisablehook = _recover_interruption
 
 
 def restore_signals() -> None:
     _handle_stop_signals(signal.SIG_DFL)
 
 
-def _interrupt(*_: Any) -> None:
+def _interrupt(number: int, frame: FrameType | None) -> None:
     """A kill is treated like Ctrl-C, so that half-written files are removed in both cases."""
-    _handle_stop_signals(signal.SIG_IGN)  # a second Ctrl-C must not cut the cleaning short
+    callers = (caller.f_globals.get("__name__", "") for caller, _ in walk_stack(frame))
+    if any(name.startswith(("numba", "llvmlite")) for name in callers):
+        _interrupt_soon(number)  # an exception there can leave a lock held that other threads need
+        return
+    _handle_stop_signals(lambda *_: None)  # a second Ctrl-C must not cut the cleaning short
     raise KeyboardInterrupt
+
+
+def _interrupt_soon(number: int) -> None:
+    timer = Timer(_RETRY_SECONDS, interrupt_main, [number])
+    timer.daemon = True
+    timer.start()
+
+
+def _recover_interruption(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that is raised in a destructor."""
+    if dropped.exc_type is KeyboardInterrupt:
+        _handle_stop_signals(_interrupt)
+        _interrupt_soon(signal.SIGTERM)
+    else:
+        sys.__unraisablehook__(dropped)
 
 
 def _handle_stop_signals(handler: Any) -> None:

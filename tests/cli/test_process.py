@@ -91,3 +91,34 @@ cli.main()
     assert done.returncode == 130 and "Traceback" not in done.stderr
     assert done.stderr.endswith("Interrupted. Nothing half-written was left.\n")
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "ffi.lib._lock.register(press, lambda: None); ffi.lib.LLVMPY_GetVersionInfo()",
+        "type('Dying', (), {'__del__': lambda _: press()})()",
+    ],
+    ids=["in LLVM's lock", "in a destructor"],
+)
+def test_ctrl_c_at_an_awkward_moment_is_neither_lost_nor_leaves_a_lock_held(moment):
+    script = f"""
+import signal, threading, time
+from llvmlite.binding import ffi
+from voxbayes_app import terminal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+terminal.prepare_process()
+presses = [signal.SIGINT]
+press = lambda: presses and signal.raise_signal(presses.pop())
+try:
+    {moment}
+    for _ in range(1000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    other = threading.Thread(target=ffi.lib.LLVMPY_GetVersionInfo, daemon=True)
+    other.start()
+    other.join(10)
+    print("stuck" if other.is_alive() else "interrupted")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
