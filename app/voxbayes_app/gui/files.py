@@ -134,6 +134,7 @@ class Files:
             then()
 
         def save(_: object) -> None:
+            # Its first mention imports the writers, which would stall the GUI thread.
             render.save_scene(path, scene, studies, overwrite=True)
 
         workspace.saving.start("Saving the scene", save, done)

@@ -223,7 +223,7 @@ class Workspace(QObject):
             return
         self._prepared = study, scene
 
-        def work(job: Job) -> "render.Picture":
+        def work(job: Job) -> "render.Picture":  # unquoted, it imports on the GUI thread
             render.require_opengl()
             watch_compiler()
             render.Stage  # noqa: B018 - imports VTK here, not on the GUI thread

@@ -103,7 +103,7 @@ def boundary_mesh(
     band = np.ravel_multi_index((index + 2).T, tuple(padded))
     for stride in strides:
         band = np.sort(band[:, None] + (-stride, 0, stride), axis=None)
-        band = band[np.diff(band, prepend=-1) > 0]  # np.unique hashes, which is ten times slower
+        band = band[np.diff(band, prepend=-1) > 0]  # np.unique hashes, which is far slower
     voxels = np.column_stack(np.unravel_index(band, tuple(padded))) - 2
     apart, nearest = tree.query(voxels, _NEIGHBOURS, workers=thread_count())
     facing, heights, total = slopes[nearest[:, 0]], np.zeros(len(band)), np.zeros(len(band))
